@@ -1,0 +1,181 @@
+//! What a domain supplies to the engine: its channels, a front end for each stream, and its physics.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::time::{Time, rfc3339};
+
+/// A named quantity: a column of the readings, or an input of an encoder.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Channel {
+    pub name: &'static str,
+    pub unit: &'static str,
+    /// A file without this column is refused.
+    pub required: bool,
+}
+
+/// The fixed facts about a domain.
+#[derive(Clone, Copy, Debug)]
+pub struct Profile {
+    /// The order of the values in every reading.
+    pub channels: &'static [Channel],
+    /// What the front end gives the encoder at each step. A model's manifest must list the same.
+    pub features: &'static [Channel],
+    /// Event time between encoder steps. Episodes and calibration scale with it.
+    pub step: Time,
+    /// The threshold on [`Observation::surprise`] for a stream with no past.
+    pub starting_surprise: f64,
+    /// However calm a stream's past, less surprise than this raises no alert.
+    pub least_surprise: f64,
+}
+
+/// A kind of sensor.
+pub trait Domain: Send + Sync {
+    fn profile(&self) -> Profile;
+
+    /// The state for a stream that has just appeared.
+    fn front_end(&self) -> Box<dyn FrontEnd>;
+
+    /// `None` for a domain without physics, whose alerts get no verdict.
+    fn verifier(&self) -> Option<Arc<dyn Verifier>>;
+}
+
+/// Turns one stream's readings into encoder steps, and judges each reading as it comes.
+///
+/// Its output may depend on nothing but the readings it was given.
+pub trait FrontEnd {
+    /// Takes the next reading and appends the steps that it completes.
+    ///
+    /// Times rise strictly. `values` follows [`Profile::channels`]; NaN is a missing value, and any finite number
+    /// may occur. Returns `None` if the reading holds nothing to judge.
+    fn push(&mut self, time: Time, values: &[f64], steps: &mut Steps) -> Option<Observation>;
+
+    /// Everything that the [`Verifier`] needs to judge an episode that began at `onset`, as JSON under 256 KB.
+    fn evidence(&self, onset: Time) -> serde_json::Value;
+}
+
+/// What a front end made of one reading.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Observation {
+    /// Index into [`Profile::channels`].
+    pub channel: usize,
+    pub expected: f64,
+    pub observed: f64,
+    /// How far the recent readings lie from what was expected, in the stream's own standard deviations. Finite.
+    pub surprise: f64,
+    /// Set when an inline fault test fails. That opens an episode, and keeps the reading out of baselines.
+    pub suspect: Option<Fault>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quality {
+    Observed,
+    Missing,
+    Suspect,
+}
+
+/// Encoder steps, oldest first.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Steps {
+    /// One row of [`Profile::features`] for each step. Finite.
+    pub features: Vec<f32>,
+    pub quality: Vec<Quality>,
+}
+
+impl Steps {
+    pub fn push(&mut self, features: &[f32], quality: Quality) {
+        self.features.extend_from_slice(features);
+        self.quality.push(quality);
+    }
+
+    pub fn len(&self) -> usize {
+        self.quality.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.quality.is_empty()
+    }
+
+    pub fn discard_oldest(&mut self, count: usize) {
+        let width = self.features.len() / self.len().max(1);
+        self.features.drain(..count * width);
+        self.quality.drain(..count);
+    }
+}
+
+/// Decides whether the world or the sensor caused an episode. The same case always gets the same finding.
+pub trait Verifier: Send + Sync {
+    /// Fails only on evidence that this domain's front end did not write.
+    fn verify(&self, case: &Case) -> Result<Finding, String>;
+}
+
+/// An episode as it stood at one moment.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Case {
+    pub kind: AlertKind,
+    #[serde(with = "rfc3339")]
+    pub onset: Time,
+    /// The newest reading.
+    #[serde(with = "rfc3339")]
+    pub time: Time,
+    /// For the solver's random restarts.
+    pub seed: u32,
+    /// From [`FrontEnd::evidence`].
+    pub evidence: serde_json::Value,
+}
+
+/// A verifier's answer. Its fields appear in the verdict record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub verdict: Verdict,
+    pub fault: Option<Fault>,
+    pub channel: String,
+    #[serde(with = "rfc3339")]
+    pub from: Time,
+    #[serde(with = "rfc3339")]
+    pub to: Time,
+    /// One plain sentence, in physical units.
+    pub summary: String,
+    /// Each check's result and the recovered forcing.
+    pub evidence: serde_json::Value,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AlertKind {
+    /// The last hours look unlike the stream's past.
+    Novelty,
+    /// The stream's mix of patterns has shifted over a long span.
+    Regime,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Physical,
+    SensorFault,
+    Inconclusive,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fault {
+    Spike,
+    Flatline,
+    Offset,
+    Gain,
+    Clock,
+    Noise,
+    Clog,
+    Drift,
+    Range,
+}
+
+/// The name that a unit variant has in records, such as `sensor_fault`.
+pub fn name_of(variant: impl Serialize) -> String {
+    match serde_json::to_value(variant) {
+        Ok(serde_json::Value::String(name)) => name,
+        other => panic!("not a unit variant: {other:?}"),
+    }
+}

@@ -1,0 +1,134 @@
+//! Runs a streaming ONNX encoder over a batch of streams, carrying each one's layer state between strides.
+
+use ort::session::{Session, SessionInputValue};
+use ort::value::TensorRef;
+use rand::{RngExt, SeedableRng};
+
+use super::{ENCODER_FILE, Manifest, ModelError, StateTensor, invalid, runtime};
+
+/// Streams in one inference: enough to amortise the call, few enough that activations stay in the L2 cache.
+pub const BATCH: usize = 8;
+
+/// One stream's memory of its past inputs: a ring of rows for each layer.
+#[derive(Clone, Debug)]
+pub struct LayerState {
+    rings: Vec<Ring>,
+}
+
+#[derive(Clone, Debug)]
+struct Ring {
+    values: Box<[f32]>,
+    oldest: usize,
+}
+
+impl Ring {
+    fn append(&mut self, fresh: &[f32]) {
+        let (before_wrap, after_wrap) = fresh.split_at(fresh.len().min(self.values.len() - self.oldest));
+        self.values[self.oldest..][..before_wrap.len()].copy_from_slice(before_wrap);
+        self.values[..after_wrap.len()].copy_from_slice(after_wrap);
+        self.oldest = (self.oldest + fresh.len()) % self.values.len();
+    }
+
+    fn copy_to(&self, batch: &mut Vec<f32>) {
+        batch.extend_from_slice(&self.values[self.oldest..]);
+        batch.extend_from_slice(&self.values[..self.oldest]);
+    }
+}
+
+impl LayerState {
+    pub fn new(manifest: &Manifest) -> Self {
+        let ring = |state: &StateTensor| Ring { values: vec![0.0; state.rows * state.width].into(), oldest: 0 };
+        Self { rings: manifest.states.iter().map(ring).collect() }
+    }
+}
+
+/// One worker's session. A stream's features never depend on which streams share its batch.
+pub struct Encoder {
+    session: Session,
+    manifest: Manifest,
+    batch: usize,
+    /// Reused buffers: the batched input of each state tensor, and the batch's features.
+    pasts: Vec<Vec<f32>>,
+    features: Vec<f32>,
+}
+
+impl Encoder {
+    /// Loads the graph and tries it, so that one that does not fit its manifest fails here and not on live data.
+    pub fn new(onnx: &[u8], manifest: &Manifest) -> Result<Self, ModelError> {
+        let session = Session::builder(runtime::environment()?)?
+            .with_intra_threads(1)?
+            .with_intra_op_spinning(false)?
+            .commit_from_memory(onnx)
+            .map_err(|error| invalid(ENCODER_FILE, error))?;
+        let pasts = vec![Vec::new(); manifest.states.len()];
+        let mut encoder = Self { session, manifest: manifest.clone(), batch: BATCH, pasts, features: Vec::new() };
+        if !encoder.ignores_batch_companions()? {
+            tracing::warn!(
+                "the results of model {:?} vary with the batch, so it runs one stream at a time",
+                manifest.name
+            );
+            encoder.batch = 1;
+        }
+        Ok(encoder)
+    }
+
+    /// Encodes the same number of new steps for each stream, and advances its state.
+    ///
+    /// `steps` is `[streams, count, inputs]` and the result is `[streams, count, width]`.
+    pub fn encode(&mut self, steps: &[f32], states: &mut [&mut LayerState]) -> Result<&[f32], ModelError> {
+        self.features.clear();
+        let per_stream = steps.len() / states.len();
+        for (steps, states) in steps.chunks(per_stream * self.batch).zip(states.chunks_mut(self.batch)) {
+            self.infer(steps, states)?;
+        }
+        Ok(&self.features)
+    }
+
+    fn infer(&mut self, steps: &[f32], states: &mut [&mut LayerState]) -> Result<(), ModelError> {
+        let Self { session, manifest, pasts, features, .. } = self;
+        let (streams, channels) = (states.len(), manifest.inputs.len());
+        let count = steps.len() / (streams * channels);
+
+        let mut inputs: Vec<(&str, SessionInputValue)> = Vec::with_capacity(1 + pasts.len());
+        inputs.push(("steps", TensorRef::from_array_view(([streams, count, channels], steps))?.into()));
+        for (layer, (tensor, past)) in manifest.states.iter().zip(pasts).enumerate() {
+            past.clear();
+            states.iter().for_each(|state| state.rings[layer].copy_to(past));
+            let past = TensorRef::from_array_view(([streams, tensor.rows, tensor.width], &past[..]))?;
+            inputs.push((&tensor.input, past.into()));
+        }
+
+        let outputs = session.run(inputs).map_err(|error| invalid(ENCODER_FILE, error))?;
+        let output = |name: &str, rows: std::ops::RangeInclusive<usize>, width: usize| {
+            let value = outputs.get(name).ok_or_else(|| invalid(ENCODER_FILE, format!("it has no output `{name}`")))?;
+            let (shape, values) = value.try_extract_tensor::<f32>()?;
+            match shape[..] {
+                [a, b, c] if a as usize == streams && rows.contains(&(b as usize)) && c as usize == width => Ok(values),
+                _ => Err(invalid(ENCODER_FILE, format!("`{name}` has shape {shape}, not [batch, {rows:?}, {width}]"))),
+            }
+        };
+        features.extend_from_slice(output("features", count..=count, manifest.width)?);
+        for (layer, tensor) in manifest.states.iter().enumerate() {
+            let fresh = output(&tensor.output, 1..=tensor.rows, tensor.width)?;
+            for (state, rows) in states.iter_mut().zip(fresh.chunks(fresh.len() / streams)) {
+                state.rings[layer].append(rows);
+            }
+        }
+        Ok(())
+    }
+
+    /// ONNX Runtime does not promise this, so it is tried for this graph on this CPU, at every batch size.
+    fn ignores_batch_companions(&mut self) -> Result<bool, ModelError> {
+        let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(0);
+        let per_stream = self.manifest.stride * self.manifest.inputs.len();
+        let steps: Vec<f32> =
+            (0..BATCH * per_stream).map(|index| rng.random::<f32>() * (1 + index / per_stream) as f32).collect();
+        let mut results = Vec::new();
+        for size in 1..=BATCH {
+            let mut states = vec![LayerState::new(&self.manifest); BATCH];
+            self.batch = size;
+            results.push(self.encode(&steps, &mut states.iter_mut().collect::<Vec<_>>())?.to_vec());
+        }
+        Ok(results.iter().all(|features| *features == results[0]))
+    }
+}

@@ -1,0 +1,3 @@
+//! The domains that driftline knows: one folder each.
+
+pub mod tide;

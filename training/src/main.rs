@@ -1,1 +1,76 @@
-fn main() {}
+//! `driftline-train`: trains a pipeline's encoder and writes a model folder. `docs/models.md` is its manual.
+
+mod baseline;
+mod causal_conv;
+mod corpus;
+mod evaluation;
+mod folder;
+mod kmeans;
+mod learner;
+mod objectives;
+mod onnx;
+mod progress;
+mod sampler;
+mod streaming;
+mod tensors;
+mod tide;
+mod train;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::builder::RangedU64ValueParser;
+use clap::{Parser, ValueEnum};
+use driftline_operators::model::runtime;
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Pipeline {
+    Tide,
+}
+
+/// Trains a pipeline's encoder on simulated streams, and writes a model folder for driftline.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    /// The pipeline that the model is for
+    #[arg(long)]
+    pipeline: Pipeline,
+    /// The model folder; a model already in it is replaced
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Optimiser steps
+    #[arg(long, value_name = "N", default_value_t = 4000, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    steps: usize,
+    /// Simulated streams, of which a quarter are held out
+    #[arg(long, value_name = "N", default_value_t = 128, value_parser = RangedU64ValueParser::<usize>::new().range(4..=10_000))]
+    streams: usize,
+    /// Decides the streams, the starting weights and the batches
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+}
+
+fn main() -> ExitCode {
+    match run(&Arguments::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(arguments: &Arguments) -> anyhow::Result<()> {
+    let Arguments { pipeline, out, steps, streams, seed } = arguments;
+    tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().with_target(false).init();
+    // Both are first needed after training, which is too late to learn that they fail.
+    runtime::load(None)?;
+    std::fs::create_dir_all(out).with_context(|| format!("cannot create the folder {}", out.display()))?;
+
+    let corpus = match pipeline {
+        Pipeline::Tide => tide::simulated_corpus(*streams, *seed),
+    };
+    let model = train::train(&corpus, *steps, *seed, out)?;
+    println!("wrote model {} to {}", model.hash, out.display());
+    Ok(())
+}

@@ -72,6 +72,11 @@ impl Encoder {
         Ok(encoder)
     }
 
+    /// Streams in one inference: [`BATCH`], or 1 for a graph whose results vary with the batch.
+    pub fn batch_size(&self) -> usize {
+        self.batch
+    }
+
     /// Encodes the same number of new steps for each stream, and advances its state.
     ///
     /// `steps` is `[streams, count, inputs]` and the result is `[streams, count, width]`.

@@ -1,0 +1,266 @@
+//! Draws batches: crops of series with spans hidden, and what the objectives ask about them.
+
+use std::ops::Range;
+
+use anyhow::ensure;
+use burn::prelude::*;
+use driftline_operators::domain::{Quality, Steps};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::causal_conv::RECEPTIVE_FIELD;
+use crate::corpus::{Role, inputs_with};
+use crate::tensors::tensor;
+
+const CROPS: usize = 8;
+const CROP_STEPS: usize = 256;
+/// The outputs that the objectives question in each crop. They are its last, so none of them sees padding.
+const ANCHORS: usize = 32;
+const ANCHOR_SPACING: usize = 4;
+const _: () = assert!(ANCHORS * ANCHOR_SPACING + RECEPTIVE_FIELD <= CROP_STEPS + ANCHOR_SPACING);
+
+pub const NEGATIVES: usize = 32;
+/// Reconstruction covers this many steps, up to and including the anchor.
+const RECALLED_STEPS: usize = 24;
+const HIDDEN_SHARE: f64 = 0.15;
+const LONGEST_HIDDEN_SPAN: usize = 12;
+
+/// A contrastive target: the `span` raw steps that end `ahead` steps after the anchor.
+///
+/// The encoder's own output there would not do: at 12 or 96 steps its receptive field overlaps the anchor's.
+#[derive(Clone, Copy)]
+pub struct Horizon {
+    pub ahead: usize,
+    pub span: usize,
+}
+
+pub const HORIZONS: [Horizon; 3] =
+    [Horizon { ahead: 12, span: 12 }, Horizon { ahead: 96, span: 48 }, Horizon { ahead: 720, span: 168 }];
+/// A crop and all of its targets.
+const EXTENT: usize = CROP_STEPS + HORIZONS[HORIZONS.len() - 1].ahead;
+
+impl Horizon {
+    fn target(self, anchor: usize) -> Range<usize> {
+        anchor + 1 + self.ahead - self.span..anchor + 1 + self.ahead
+    }
+}
+
+pub struct Batch {
+    /// `[time, crops, inputs]`, in the front end's units. Everything else is scaled by the input gains.
+    pub steps: Tensor<3>,
+    /// Indices into the time axis of `steps`.
+    pub anchors: Tensor<1, Int>,
+    /// One for each of [`HORIZONS`].
+    pub candidates: Vec<Candidates>,
+    /// `[crops, anchors, recalled width]`: the true values before each anchor.
+    pub recalled: Tensor<3>,
+    /// The same shape: 1 where an observed value was hidden from the encoder, else 0.
+    pub hidden: Tensor<3>,
+}
+
+pub struct Candidates {
+    /// `[crops, anchors, target width]`
+    pub positives: Tensor<3>,
+    /// `[crops, NEGATIVES, target width]`, shared by a crop's anchors.
+    pub negatives: Tensor<3>,
+}
+
+struct Crop<'a> {
+    series: &'a Steps,
+    start: usize,
+    hidden: Vec<bool>,
+}
+
+fn anchors() -> impl Iterator<Item = usize> {
+    (0..ANCHORS).rev().map(|from_end| CROP_STEPS - 1 - from_end * ANCHOR_SPACING)
+}
+
+#[derive(Clone)]
+pub struct Sampler<'a> {
+    series: &'a [Steps],
+    roles: &'a [Role],
+    gains: &'a [f32],
+    predicted: Vec<usize>,
+    reconstructed: Vec<usize>,
+    rng: ChaCha8Rng,
+}
+
+impl<'a> Sampler<'a> {
+    pub fn new(series: &'a [Steps], roles: &'a [Role], gains: &'a [f32], seed: u64) -> anyhow::Result<Self> {
+        // Room for negatives on one side or the other of any crop.
+        let least = 2 * EXTENT;
+        let shortest = series.iter().map(Steps::len).min().unwrap_or(0);
+        ensure!(shortest >= least, "training needs series of at least {least} steps, and one has {shortest}");
+        let predicted = inputs_with(roles, &[Role::Signal]);
+        let reconstructed = inputs_with(roles, &[Role::Signal, Role::Slow]);
+        Ok(Self { series, roles, gains, predicted, reconstructed, rng: ChaCha8Rng::seed_from_u64(seed) })
+    }
+
+    pub fn target_width(&self, horizon: Horizon) -> usize {
+        horizon.span * self.predicted.len()
+    }
+
+    pub fn recalled_width(&self) -> usize {
+        RECALLED_STEPS * self.reconstructed.len()
+    }
+
+    pub fn batch(&mut self, device: &Device) -> Batch {
+        let crops: Vec<_> = (0..CROPS).map(|_| self.crop()).collect();
+        let candidates = HORIZONS.iter().map(|horizon| self.candidates(&crops, *horizon, device)).collect();
+        let (recalled, hidden) = self.recalled(&crops, device);
+        let anchors = TensorData::new(anchors().map(|anchor| anchor as i32).collect(), [ANCHORS]);
+        let steps = self.visible_steps(&crops, device);
+        Batch { steps, anchors: Tensor::from_data(anchors, device), candidates, recalled, hidden }
+    }
+
+    fn any_series(&mut self) -> &'a Steps {
+        &self.series[self.rng.random_range(0..self.series.len())]
+    }
+
+    fn crop(&mut self) -> Crop<'a> {
+        let series = self.any_series();
+        let mut hidden = vec![false; CROP_STEPS];
+        // The share varies by crop, so that the encoder also meets the unbroken series that it will mostly be given.
+        let share = self.rng.random_range(0.0..2.0 * HIDDEN_SHARE);
+        let mean_span = (1 + LONGEST_HIDDEN_SPAN) as f64 / 2.0;
+        for _ in 0..(share * CROP_STEPS as f64 / mean_span).round() as usize {
+            let span = self.rng.random_range(1..=LONGEST_HIDDEN_SPAN);
+            hidden[self.rng.random_range(0..=CROP_STEPS - span)..][..span].fill(true);
+        }
+        Crop { series, start: self.rng.random_range(0..=series.len() - EXTENT), hidden }
+    }
+
+    /// The crops as the encoder sees them: a hidden step looks like a gap.
+    fn visible_steps(&self, crops: &[Crop], device: &Device) -> Tensor<3> {
+        let mut steps = Vec::new();
+        for time in 0..CROP_STEPS {
+            for crop in crops {
+                let row = self.row(crop.series, crop.start + time).iter().zip(self.roles);
+                steps.extend(
+                    row.map(|(value, role)| if crop.hidden[time] && *role != Role::Slow { 0.0 } else { *value }),
+                );
+            }
+        }
+        tensor(steps, [CROP_STEPS, CROPS, self.roles.len()], device)
+    }
+
+    fn recalled(&self, crops: &[Crop], device: &Device) -> (Tensor<3>, Tensor<3>) {
+        let (mut recalled, mut hidden) = (Vec::new(), Vec::new());
+        for crop in crops {
+            for time in anchors().flat_map(|anchor| anchor + 1 - RECALLED_STEPS..=anchor) {
+                let step = crop.start + time;
+                self.append_scaled(&mut recalled, crop.series, step..step + 1, &self.reconstructed);
+                let counts = crop.hidden[time] && crop.series.quality[step] == Quality::Observed;
+                hidden.resize(recalled.len(), f32::from(counts));
+            }
+        }
+        let shape = [CROPS, ANCHORS, self.recalled_width()];
+        (tensor(recalled, shape, device), tensor(hidden, shape, device))
+    }
+
+    fn candidates(&mut self, crops: &[Crop<'a>], horizon: Horizon, device: &Device) -> Candidates {
+        let (mut positives, mut negatives) = (Vec::new(), Vec::new());
+        for crop in crops {
+            for anchor in anchors() {
+                self.append_scaled(&mut positives, crop.series, horizon.target(crop.start + anchor), &self.predicted);
+            }
+            for negative in 0..NEGATIVES {
+                // Half are from the crop's own stream, or recognising the sensor would be enough.
+                let series = if negative % 2 == 0 { crop.series } else { self.any_series() };
+                let steps = self.span_apart_from(crop, series, horizon.span);
+                self.append_scaled(&mut negatives, series, steps, &self.predicted);
+            }
+        }
+        let width = self.target_width(horizon);
+        Candidates {
+            positives: tensor(positives, [CROPS, ANCHORS, width], device),
+            negatives: tensor(negatives, [CROPS, NEGATIVES, width], device),
+        }
+    }
+
+    /// A span of `series` that touches neither the crop nor its targets.
+    fn span_apart_from(&mut self, crop: &Crop, series: &Steps, span: usize) -> Range<usize> {
+        loop {
+            let start = self.rng.random_range(0..=series.len() - span);
+            if !std::ptr::eq(series, crop.series) || start + span <= crop.start || start >= crop.start + EXTENT {
+                return start..start + span;
+            }
+        }
+    }
+
+    fn append_scaled(&self, values: &mut Vec<f32>, series: &Steps, steps: Range<usize>, inputs: &[usize]) {
+        for row in steps.map(|step| self.row(series, step)) {
+            values.extend(inputs.iter().map(|input| row[*input] * self.gains[*input]));
+        }
+    }
+
+    fn row<'s>(&self, series: &'s Steps, step: usize) -> &'s [f32] {
+        &series.features[step * self.roles.len()..][..self.roles.len()]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tensors::values;
+
+    const ROLES: [Role; 3] = [Role::Signal, Role::Slow, Role::Presence];
+
+    /// A series whose values are their own step numbers, so that a batch shows where each value came from.
+    fn numbered(length: usize) -> [Steps; 1] {
+        let mut series = Steps::default();
+        (0..length).for_each(|step| series.push(&[step as f32, step as f32, 1.0], Quality::Observed));
+        [series]
+    }
+
+    fn batches() -> Vec<Batch> {
+        let series = numbered(2 * EXTENT);
+        let mut sampler = Sampler::new(&series, &ROLES, &[1.0; 3], 0).unwrap();
+        (0..10).map(|_| sampler.batch(&Device::flex())).collect()
+    }
+
+    fn step_at(batch: &Batch, time: usize, crop: usize) -> Vec<f32> {
+        values(batch.steps.clone().narrow(0, time, 1).narrow(1, crop, 1))
+    }
+
+    fn row_at(tensor: &Tensor<3>, crop: usize, row: usize) -> Vec<f32> {
+        values(tensor.clone().narrow(0, crop, 1).narrow(1, row, 1))
+    }
+
+    #[test]
+    fn no_target_overlaps_its_context() {
+        for (batch, crop) in batches().iter().flat_map(|batch| (0..CROPS).map(move |crop| (batch, crop))) {
+            let number_at = |time| step_at(batch, time, crop)[1];
+            let context = number_at(0)..=number_at(CROP_STEPS - 1);
+            for (candidates, ahead) in batch.candidates.iter().zip([12.0, 96.0, 720.0]) {
+                for (row, anchor) in anchors().enumerate() {
+                    let target = row_at(&candidates.positives, crop, row);
+                    assert!(target.iter().all(|step| *step > number_at(anchor)));
+                    assert_eq!(target.last(), Some(&(number_at(anchor) + ahead)));
+                }
+                let negatives = values(candidates.negatives.clone().narrow(0, crop, 1));
+                assert!(!negatives.iter().any(|step| context.contains(step)));
+            }
+        }
+    }
+
+    #[test]
+    fn reconstruction_asks_for_exactly_the_steps_that_look_like_gaps() {
+        let mut gaps = 0;
+        for (batch, crop) in batches().iter().flat_map(|batch| (0..CROPS).map(move |crop| (batch, crop))) {
+            let (recalled, hidden) =
+                (row_at(&batch.recalled, crop, ANCHORS - 1), row_at(&batch.hidden, crop, ANCHORS - 1));
+            for (index, time) in (CROP_STEPS - RECALLED_STEPS..CROP_STEPS).enumerate() {
+                let (truth, is_hidden) = (recalled[2 * index], hidden[2 * index] == 1.0);
+                assert_eq!(step_at(batch, time, crop), if is_hidden { [0.0, truth, 0.0] } else { [truth, truth, 1.0] });
+                gaps += usize::from(is_hidden);
+            }
+        }
+        assert!(gaps > 100, "only {gaps} steps were hidden");
+    }
+
+    #[test]
+    fn a_short_series_is_refused() {
+        assert!(Sampler::new(&numbered(EXTENT), &ROLES, &[1.0; 3], 0).is_err());
+    }
+}

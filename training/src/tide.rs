@@ -1,0 +1,71 @@
+//! The tide pipeline's corpus: simulated gauges, through the front end that the engine uses.
+
+use driftline_operators::domain::{Domain, Steps};
+use driftline_operators::time::{DAY, HOUR, Time, YEAR};
+use driftline_pipelines::tide::simulate::{Event, Gauge, Incident};
+use driftline_pipelines::tide::{PROFILE, Tide};
+use rand::seq::IndexedRandom;
+use rand::{Rng, RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::corpus::{Corpus, Role};
+use crate::progress::Progress;
+
+const YEARS: Time = 4;
+const MEAN_TIME_BETWEEN_INCIDENTS: Time = 40 * DAY;
+/// Each with its longest duration. Faults last for weeks, so that they give the long horizons something to predict.
+const INCIDENTS: [(Incident, Time); 7] = [
+    (Incident::Surge, 3 * DAY),
+    (Incident::Stuck, 3 * DAY),
+    (Incident::Spikes, 3 * DAY),
+    (Incident::Offset, 30 * DAY),
+    (Incident::Noise, 30 * DAY),
+    (Incident::Gain, 30 * DAY),
+    (Incident::Clock, 30 * DAY),
+];
+
+/// A quarter of the gauges are held out, and another quarter meet storms and faults.
+pub fn simulated_corpus(gauges: usize, seed: u64) -> Corpus {
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    let mut progress = Progress::new("simulate gauges", gauges);
+    let mut simulate = |count, eventful| -> Vec<Steps> {
+        let gauge = |_| {
+            let steps = simulate_gauge(eventful, &mut rng);
+            progress.advance(String::new());
+            steps
+        };
+        (0..count).map(gauge).collect()
+    };
+    let quarter = gauges / 4;
+    let (held_out, eventful) = (simulate(quarter, false), simulate(quarter, true));
+    let sound = simulate(gauges - 2 * quarter, false);
+    Corpus {
+        name: "tide",
+        source: format!("simulated tide gauges, read hourly for {YEARS} years each"),
+        profile: PROFILE,
+        roles: &[Role::Signal, Role::Slow, Role::Presence],
+        window: 168,
+        stride: 24,
+        sound_count: sound.len(),
+        training: sound.into_iter().chain(eventful).collect(),
+        held_out,
+    }
+}
+
+fn simulate_gauge(eventful: bool, rng: &mut impl Rng) -> Steps {
+    // Starts are spread over the 18.6-year cycle of the Moon's node, which modulates the tide.
+    let start = rng.random_range(0..19 * YEAR / HOUR) * HOUR;
+    let end = start + YEARS * YEAR;
+    let incidents = if eventful { (end - start) / MEAN_TIME_BETWEEN_INCIDENTS } else { 0 };
+    let incident = |_| {
+        let (what, longest) = *INCIDENTS.choose(rng).expect("there are incidents");
+        Event { at: rng.random_range(start..end), duration: rng.random_range(12 * HOUR..longest), what }
+    };
+    let script = (0..incidents).map(incident).collect();
+
+    let (mut front_end, mut steps) = (Tide.front_end(), Steps::default());
+    for reading in Gauge::new(rng.random(), start, HOUR, script).take_while(|reading| reading.time < end) {
+        front_end.push(reading.time, &reading.values, &mut steps);
+    }
+    steps
+}

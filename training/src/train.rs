@@ -1,0 +1,92 @@
+//! From a corpus to a model folder.
+
+use std::path::Path;
+
+use driftline_operators::model::Model;
+use driftline_operators::time::YEAR;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use serde_json::json;
+
+use crate::causal_conv::CausalConv;
+use crate::corpus::{Corpus, total_steps};
+use crate::evaluation::Evaluation;
+use crate::learner::Learner;
+use crate::sampler::Sampler;
+use crate::streaming::Streamer;
+use crate::{baseline, folder, kmeans};
+
+const CLUSTERS: usize = 24;
+const BATCHES_PER_HELD_OUT_SERIES: usize = 8;
+
+/// Trains a model, prints its figures and writes it into `out`, which must exist.
+pub fn train(corpus: &Corpus, steps: usize, seed: u64, out: &Path) -> anyhow::Result<Model> {
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    let (encoder, evaluation) = fit_encoder(corpus, steps, &mut rng)?;
+    print!("{evaluation}");
+
+    let export = encoder.export();
+    let mut manifest = folder::draft_manifest(corpus, &export);
+    let mut streamer = Streamer::new(&export.onnx, &manifest)?;
+    let export_error = streamer.check_against(&corpus.held_out, |steps| encoder.forward(steps))?;
+    println!("the streaming export matches the network within {export_error:.1e} of its largest output");
+
+    let windows: Vec<_> =
+        streamer.embed("embed training data", corpus.sound_training())?.into_iter().flatten().collect();
+    let codebook = kmeans::fit_codebook(&windows, CLUSTERS, &mut rng)?;
+    // A new stream is one that the codebook has not seen, so its thresholds come from streams like that.
+    let held_out = streamer.embed("embed held-out data", &corpus.held_out)?;
+    let windows_a_year = YEAR as f64 / (corpus.profile.step as f64 * corpus.stride as f64);
+    manifest.baseline = baseline::measure(&codebook, &held_out, windows_a_year)?;
+    println!("passed once a year: novelty {:.2}, divergence {:.3}", manifest.baseline.novelty, manifest.baseline.jsd);
+
+    manifest.training = json!({
+        "trainer": concat!(env!("CARGO_PKG_NAME"), " ", env!("CARGO_PKG_VERSION")),
+        "architecture": "causal convolution",
+        "seed": seed,
+        "optimiser_steps": steps,
+        "data": {
+            "source": corpus.source,
+            "training": { "streams": corpus.training.len(), "steps": total_steps(&corpus.training) },
+            "training_streams_with_incidents": corpus.training.len() - corpus.sound_count,
+            "held_out": { "streams": corpus.held_out.len(), "steps": total_steps(&corpus.held_out) },
+        },
+        "held_out_scores": evaluation,
+        "export_error": format!("{export_error:.1e}").parse::<f64>()?,
+    });
+    let model = folder::write(out, manifest, &codebook, &export.onnx)?;
+    model.check_fits(&corpus.profile)?;
+    Ok(model)
+}
+
+fn fit_encoder(corpus: &Corpus, steps: usize, rng: &mut ChaCha8Rng) -> anyhow::Result<(CausalConv, Evaluation)> {
+    let gains = corpus.input_gains();
+    let training = Sampler::new(&corpus.training, corpus.roles, &gains, rng.random())?;
+    let held_out = Sampler::new(&corpus.held_out, corpus.roles, &gains, rng.random())?;
+    let weights_seed = rng.random();
+    let start = || Learner::new(&gains, &training, &mut ChaCha8Rng::seed_from_u64(weights_seed));
+
+    let trained = start().fit("train encoder", training.clone(), steps)?;
+    // Random features alone take heads a long way. The control's get the same start and the same batches, so what
+    // separates the two is what the encoder learnt.
+    let control = start().with_frozen_encoder().fit("train control", training.clone(), steps)?;
+    let evaluation = Evaluation::new(&trained, &control, held_out, BATCHES_PER_HELD_OUT_SERIES * corpus.held_out.len());
+    Ok((trained.encoder, evaluation))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tide::simulated_corpus;
+
+    #[test]
+    fn a_short_run_beats_chance_and_the_untrained_encoder_on_held_out_streams() {
+        let corpus = simulated_corpus(8, 1);
+        let (_, Evaluation(scores)) = fit_encoder(&corpus, 120, &mut ChaCha8Rng::seed_from_u64(1)).unwrap();
+        for name in ["predict_12", "reconstruct"] {
+            let score = scores.iter().find(|score| score.objective == name).unwrap();
+            let (trained, rival) = (score.trained.loss, score.chance.loss.min(score.untrained_encoder.loss));
+            assert!(trained < 0.95 * rival, "{name}: {trained} against {rival}");
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! `driftline-train` as its user runs it.
+
+use std::path::Path;
+use std::process::{Command, Output};
+
+use driftline_operators::model::{Encoder, Model};
+use driftline_pipelines::tide;
+
+fn train(out: &Path, options: &str) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_driftline-train"));
+    command.arg("--out").arg(out).args(options.split(' ')).output().unwrap()
+}
+
+fn tiny_model(seed: u64) -> Model {
+    let folder = tempfile::tempdir().unwrap();
+    let out = folder.path().join("new/model");
+    let output = train(&out, &format!("--pipeline tide --steps 2 --streams 4 --seed {seed}"));
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && stderr.contains("train encoder: 2/2"), "{stderr}");
+    Model::load(&out).unwrap()
+}
+
+#[test]
+fn a_tiny_run_gives_a_folder_that_loads_and_that_its_seed_decides() {
+    let model = tiny_model(0);
+    model.check_fits(&tide::PROFILE).unwrap();
+    Encoder::new(&model.onnx, &model.manifest).unwrap();
+    assert_eq!(model.codebook.centroids.len(), 24);
+
+    assert_eq!(tiny_model(0).hash, model.hash);
+    assert_ne!(tiny_model(1).onnx, model.onnx);
+}
+
+#[test]
+fn wrong_usage_exits_with_2() {
+    let folder = tempfile::tempdir().unwrap();
+    for options in ["--steps 1", "--pipeline lava", "--pipeline tide --steps 0", "--pipeline tide --streams 3"] {
+        assert_eq!(train(folder.path(), options).status.code(), Some(2), "{options}");
+    }
+}
+
+#[test]
+fn an_unusable_folder_fails_before_training() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let output = train(file.path(), "--pipeline tide --steps 1 --streams 4");
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(1));
+    assert!(stderr.contains("cannot create the folder") && !stderr.contains("train encoder"), "{stderr}");
+}

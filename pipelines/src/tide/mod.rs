@@ -2,11 +2,13 @@
 
 mod average;
 pub mod constituents;
+mod evidence;
 mod front_end;
 pub mod harmonics;
 mod screen;
 pub mod shallow_water;
 pub mod simulate;
+mod verify;
 
 use std::sync::Arc;
 
@@ -39,6 +41,7 @@ const LEVEL: usize = 0;
 const WIND_SPEED: usize = 1;
 const WIND_DIRECTION: usize = 2;
 const PRESSURE: usize = 3;
+const DISCHARGE: usize = 6;
 
 /// The tide domain.
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +57,7 @@ impl Domain for Tide {
     }
 
     fn verifier(&self) -> Option<Arc<dyn Verifier>> {
-        None
+        Some(Arc::new(verify::TideVerifier))
     }
 }
 

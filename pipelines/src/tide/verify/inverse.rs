@@ -1,0 +1,244 @@
+//! The search for forcing that would drive a shelf to the observed residual.
+//!
+//! The forward model is linear, so each forcing is a few knots, and the level is their impulse responses summed. The
+//! priors have heavy tails, as hurricanes lie far beyond three standard deviations. That makes the problem non-convex,
+//! and it is solved by reweighted least squares from a random start. Bounds enter as an active set.
+
+use std::ops::Range;
+
+use nalgebra::{DMatrix, DVector};
+use rand::RngExt;
+use rand_chacha::ChaCha8Rng;
+use rand_distr::StandardNormal;
+
+use crate::tide::shallow_water::{Forcing, STEPS_PER_HOUR, Shelf, Water};
+
+/// The hours that are explained. The forcing starts a little earlier, because the water starts at rest.
+pub const WINDOW: usize = 72;
+const SPAN: usize = WINDOW + 12;
+const ITERATIONS: usize = 8;
+/// Degrees of freedom of the Student's t priors.
+const TAILS: f64 = 3.0;
+
+/// One kind of forcing, and what real weather does.
+struct Driver {
+    of: fn(&mut Forcing) -> &mut f64,
+    knot_hours: usize,
+    /// An ordinary departure, and the hours that it takes to come or go.
+    scale: f64,
+    pace_hours: f64,
+    bounds: (f64, f64),
+}
+
+const ORDINARY_STRESS: f64 = 0.1;
+const DRIVERS: [Driver; 4] = [
+    // 6 Pa is a wind of 50 m/s.
+    Driver { of: |at| &mut at.stress, knot_hours: 2, scale: ORDINARY_STRESS, pace_hours: 8.0, bounds: (-6.0, 6.0) },
+    Driver { of: |at| &mut at.pressure, knot_hours: 4, scale: 6.0, pace_hours: 24.0, bounds: (-100.0, 40.0) },
+    Driver { of: |at| &mut at.discharge, knot_hours: 12, scale: 200.0, pace_hours: 48.0, bounds: (-1e3, 2e4) },
+    Driver { of: |at| &mut at.boundary, knot_hours: 12, scale: 0.04, pace_hours: 72.0, bounds: (-0.5, 0.5) },
+];
+
+/// Each driver, and where its knots lie among the unknowns.
+fn layout() -> impl Iterator<Item = (&'static Driver, Range<usize>)> {
+    DRIVERS.iter().scan(0..0, |knots, driver| {
+        *knots = knots.end..knots.end + SPAN / driver.knot_hours + 1;
+        Some((driver, knots.clone()))
+    })
+}
+
+/// What is known of each hour of the window; NaN where nothing is.
+pub struct Problem {
+    pub residual: [f64; WINDOW],
+    /// Measured departures from ordinary values.
+    pub pressure: [f64; WINDOW],
+    pub discharge: [f64; WINDOW],
+    /// Standard deviations in metres: of the gauge's residual, and of the part that no smooth forcing explains.
+    pub usual_residual: f64,
+    pub noise: f64,
+}
+
+pub struct Solution {
+    /// At the end of each hour.
+    pub forcing: [Forcing; WINDOW],
+    /// The model's mean over each hour.
+    pub level: [f64; WINDOW],
+}
+
+/// Solves from one random start, on one random shelf: a gauge says how strongly its shelf responds, not its shape.
+pub fn solve(problem: &Problem, rng: &mut ChaCha8Rng) -> Solution {
+    solve_on(&random_shelf(problem.usual_residual, rng), problem, rng)
+}
+
+fn random_shelf(usual_residual: f64, rng: &mut ChaCha8Rng) -> Shelf {
+    let shelf = Shelf {
+        length: rng.random_range(60e3..110e3),
+        width: 5e3,
+        edge_depth: 30.0,
+        head_depth: rng.random_range(6.0..20.0),
+        friction: rng.random_range(1e-3..2e-3),
+    };
+    // Ordinary winds must raise most of the ordinary residual.
+    let wanted = (0.7 * usual_residual / ORDINARY_STRESS).clamp(0.4, 1.5) * rng.random_range(0.85..1.15);
+    let deeper = shelf.set_up() / wanted;
+    Shelf { edge_depth: shelf.edge_depth * deeper, head_depth: shelf.head_depth * deeper, ..shelf }
+}
+
+fn solve_on(shelf: &Shelf, problem: &Problem, rng: &mut ChaCha8Rng) -> Solution {
+    let responses = responses(shelf);
+    let (data_matrix, data_vector) = normal_equations(&responses, problem);
+    let mut knots = DVector::zeros(responses.ncols());
+    for (driver, range) in layout() {
+        range.for_each(|knot| knots[knot] = 3.0 * driver.scale * rng.sample::<f64, _>(StandardNormal));
+    }
+    for _ in 0..ITERATIONS {
+        let (mut matrix, mut vector) = (data_matrix.clone(), data_vector.clone());
+        add_priors(&knots, &mut matrix, &mut vector);
+        if let Some(factor) = matrix.cholesky() {
+            knots = factor.solve(&vector);
+        }
+    }
+    for (driver, range) in layout() {
+        range.for_each(|knot| knots[knot] = knots[knot].clamp(driver.bounds.0, driver.bounds.1));
+    }
+    let level = responses * &knots;
+    Solution {
+        forcing: std::array::from_fn(|hour| forcing_at(&knots, (SPAN - WINDOW + hour + 1) as f64)),
+        level: std::array::from_fn(|hour| level[hour]),
+    }
+}
+
+/// The weight of a knot on the forcing this many knot spacings away.
+fn tent(distance: f64) -> f64 {
+    (1.0 - distance.abs()).max(0.0)
+}
+
+fn forcing_at(knots: &DVector<f64>, hour: f64) -> Forcing {
+    let mut forcing = Forcing::default();
+    for (driver, range) in layout() {
+        let position = range.start as f64 + hour / driver.knot_hours as f64;
+        *(driver.of)(&mut forcing) = range.map(|knot| knots[knot] * tent(position - knot as f64)).sum();
+    }
+    forcing
+}
+
+/// The mean level in each of `hours`, under forcing that is a function of the time in hours.
+fn run(shelf: &Shelf, hours: usize, forcing: impl Fn(f64) -> Forcing) -> Vec<f64> {
+    let (mut water, steps) = (Water::at_rest(shelf), STEPS_PER_HOUR as f64);
+    let mean = |hour| {
+        (1..=STEPS_PER_HOUR).map(|step| water.step(forcing(hour as f64 + step as f64 / steps))).sum::<f64>() / steps
+    };
+    (0..hours).map(mean).collect()
+}
+
+/// The level in each hour of the window, for one unit of each knot.
+fn responses(shelf: &Shelf) -> DMatrix<f64> {
+    let mut columns = Vec::new();
+    for (driver, range) in layout() {
+        let response = run(shelf, SPAN + driver.knot_hours, |hour| {
+            let mut forcing = Forcing::default();
+            *(driver.of)(&mut forcing) = tent(hour / driver.knot_hours as f64 - 1.0);
+            forcing
+        });
+        for knot in 0..range.len() {
+            let since_rise = |hour: usize| (hour + driver.knot_hours).checked_sub(knot * driver.knot_hours);
+            columns.extend((SPAN - WINDOW..SPAN).map(|hour| since_rise(hour).map_or(0.0, |since| response[since])));
+        }
+    }
+    DMatrix::from_vec(WINDOW, columns.len() / WINDOW, columns)
+}
+
+fn normal_equations(responses: &DMatrix<f64>, problem: &Problem) -> (DMatrix<f64>, DVector<f64>) {
+    let known = |hour: usize, value: f64| if problem.residual[hour].is_nan() { 0.0 } else { value / problem.noise };
+    let rows = responses.map_with_location(|hour, _, response| known(hour, response));
+    let residual = DVector::from_fn(WINDOW, |hour, _| known(hour, problem.residual[hour]));
+    let (mut matrix, mut vector) = (rows.transpose() * &rows, rows.tr_mul(&residual));
+
+    // A measurement at the gauge pins the forcing over the shelf to within a third of an ordinary departure.
+    for ((driver, range), measured) in layout().skip(1).zip([&problem.pressure, &problem.discharge]) {
+        for (index, knot) in range.enumerate() {
+            let hour = (index * driver.knot_hours).checked_sub(SPAN - WINDOW + 1);
+            if let Some(value) = hour.map(|hour| measured[hour]).filter(|value| !value.is_nan()) {
+                let weight = (3.0 / driver.scale).powi(2);
+                matrix[(knot, knot)] += weight;
+                vector[knot] += weight * value;
+            }
+        }
+    }
+    (matrix, vector)
+}
+
+/// Adds the quadratic that touches the priors and bounds at `knots`.
+fn add_priors(knots: &DVector<f64>, matrix: &mut DMatrix<f64>, vector: &mut DVector<f64>) {
+    let precision = |value: f64, scale: f64| (TAILS + 1.0) / (TAILS * scale * scale + value * value);
+    for (driver, range) in layout() {
+        let share = driver.knot_hours as f64 / driver.pace_hours;
+        for knot in range.clone() {
+            matrix[(knot, knot)] += share / 2.0 * precision(knots[knot], driver.scale);
+            let nearest = knots[knot].clamp(driver.bounds.0, driver.bounds.1);
+            if nearest != knots[knot] {
+                let stiffness = 1e4 / driver.scale.powi(2);
+                matrix[(knot, knot)] += stiffness;
+                vector[knot] += stiffness * nearest;
+            }
+            if knot > range.start {
+                // Strong forcing also changes fast.
+                let strength = driver.scale.max(knots[knot].abs().min(knots[knot - 1].abs()));
+                let smoothness = precision(knots[knot] - knots[knot - 1], strength * share);
+                matrix[(knot, knot)] += smoothness;
+                matrix[(knot - 1, knot - 1)] += smoothness;
+                matrix[(knot, knot - 1)] -= smoothness;
+                matrix[(knot - 1, knot)] -= smoothness;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+
+    use super::*;
+
+    /// A storm whose stress peaks at hour 40 of the window, as the forward model itself answers it.
+    fn storm(shelf: &Shelf, peak_stress: f64) -> Problem {
+        let shape = |hour: f64| (-((hour - (SPAN - WINDOW + 41) as f64) / 8.0).powi(2)).exp();
+        let forcing =
+            |hour| Forcing { stress: peak_stress * shape(hour), pressure: -30.0 * shape(hour), ..Forcing::default() };
+        let levels = run(shelf, SPAN, forcing);
+        Problem {
+            residual: std::array::from_fn(|hour| levels[SPAN - WINDOW + hour]),
+            pressure: std::array::from_fn(|hour| forcing((SPAN - WINDOW + hour + 1) as f64).pressure),
+            discharge: [f64::NAN; WINDOW],
+            usual_residual: 0.12,
+            noise: 0.02,
+        }
+    }
+
+    #[test]
+    fn responses_match_running_the_model() {
+        let rng = &mut ChaCha8Rng::seed_from_u64(1);
+        let shelf = random_shelf(0.15, rng);
+        let responses = responses(&shelf);
+        let mut knots = DVector::zeros(responses.ncols());
+        for (driver, range) in layout() {
+            // The first knot's rise lies before the run.
+            range.skip(1).for_each(|knot| knots[knot] = driver.scale * rng.random_range(-1.0..1.0));
+        }
+        let stepped = run(&shelf, SPAN, |hour| forcing_at(&knots, hour));
+        assert!((responses * &knots - DVector::from_row_slice(&stepped[SPAN - WINDOW..])).amax() < 1e-9);
+    }
+
+    #[test]
+    fn recovers_a_hurricane_and_refuses_an_impossible_one() {
+        let rng = &mut ChaCha8Rng::seed_from_u64(2);
+        let shelf = random_shelf(0.12, rng);
+        let found = solve_on(&shelf, &storm(&shelf, 3.0), rng).forcing[40];
+        assert!((found.stress - 3.0).abs() < 0.15 && (found.pressure + 30.0).abs() < 3.0, "{found:?}");
+
+        let impossible = storm(&shelf, 12.0);
+        let solution = solve_on(&shelf, &impossible, rng);
+        assert!(solution.forcing.iter().all(|forcing| forcing.stress <= 6.0));
+        assert!(impossible.residual[43] - solution.level[43] > 1.0);
+    }
+}

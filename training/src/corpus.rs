@@ -14,6 +14,14 @@ pub enum Role {
     Presence,
 }
 
+impl Role {
+    /// The root mean square that an input is scaled to.
+    fn size(self) -> f64 {
+        // Pooling averages a signal down but leaves a slow input whole, which at equal size would fill the embedding.
+        if self == Self::Slow { 0.2 } else { 1.0 }
+    }
+}
+
 pub struct Corpus {
     /// Becomes the model's name.
     pub name: &'static str,
@@ -38,13 +46,13 @@ impl Corpus {
         &self.training[..self.sound_count]
     }
 
-    /// What brings each input to a root mean square of 1 over the training series.
+    /// What brings each input to the size for its role, over the training series.
     pub fn input_gains(&self) -> Vec<f32> {
         let inputs = self.roles.len();
-        let gain = |input| {
+        let gain = |input: usize| {
             let values = self.training.iter().flat_map(|series| series.features.iter().skip(input).step_by(inputs));
             let power = values.map(|value| f64::from(*value).powi(2)).sum::<f64>() / total_steps(&self.training) as f64;
-            if power > 0.0 { power.sqrt().recip() as f32 } else { 1.0 }
+            if power > 0.0 { (self.roles[input].size() / power.sqrt()) as f32 } else { 1.0 }
         };
         (0..inputs).map(gain).collect()
     }

@@ -1,0 +1,83 @@
+//! Turns a false-alarm budget into a threshold, from a stream's own past.
+
+use std::collections::VecDeque;
+
+use crate::time::{Time, YEAR};
+
+/// Five years of three-day blocks.
+const REMEMBERED_BLOCKS: usize = 600;
+
+/// Neighbouring values of a statistic are correlated, and one excursion makes one alert. So the past is cut into
+/// blocks about as long as an excursion, and the threshold is the height that the budgeted number of blocks reached.
+#[derive(Clone, Debug)]
+pub struct Calibration {
+    starting: f64,
+    block: Time,
+    alerts_per_block: f64,
+    /// The end and peak of the block under way.
+    open: Option<(Time, f64)>,
+    peaks: VecDeque<f64>,
+    threshold: f64,
+}
+
+impl Calibration {
+    pub fn new(starting: f64, alerts_per_year: f64, block: Time) -> Self {
+        let alerts_per_block = alerts_per_year * block as f64 / YEAR as f64;
+        Self { starting, block, alerts_per_block, open: None, peaks: VecDeque::new(), threshold: starting }
+    }
+
+    pub fn threshold(&self) -> f64 {
+        self.threshold
+    }
+
+    pub fn observe(&mut self, time: Time, value: f64) {
+        match &mut self.open {
+            Some((end, peak)) if time < *end => *peak = peak.max(value),
+            open => {
+                if let Some((_, peak)) = open.replace((time + self.block, value)) {
+                    self.close_block(peak);
+                }
+            }
+        }
+    }
+
+    fn close_block(&mut self, peak: f64) {
+        if self.peaks.len() == REMEMBERED_BLOCKS {
+            self.peaks.pop_front();
+        }
+        self.peaks.push_back(peak);
+        let budgeted = self.alerts_per_block * self.peaks.len() as f64;
+        let rank = (budgeted.round() as usize).clamp(1, self.peaks.len());
+        let own = *Vec::from(self.peaks.clone()).select_nth_unstable_by(rank - 1, |a, b| b.total_cmp(a)).1;
+        // A past too short to have held one budgeted alert says little about where the threshold lies.
+        let trust = budgeted.powi(2) / (budgeted.powi(2) + 1.0);
+        self.threshold = trust * own + (1.0 - trust) * self.starting;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+    use crate::time::{DAY, HOUR};
+
+    #[test]
+    fn meets_its_budget_on_autocorrelated_noise_from_a_wrong_start() {
+        for (starting, budget) in [(0.5, 4.0), (20.0, 12.0)] {
+            let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(5);
+            let mut calibration = Calibration::new(starting, budget, 3 * DAY);
+            let (mut value, mut last_above, mut excursions) = (0.0, Time::MIN / 2, 0.0);
+            for time in (0..42 * YEAR).step_by(HOUR as usize) {
+                value = 0.9 * value + rng.sample::<f64, _>(rand_distr::StandardNormal);
+                if time > 2 * YEAR && value > calibration.threshold() {
+                    excursions += f64::from(time - last_above > DAY);
+                    last_above = time;
+                }
+                calibration.observe(time, value);
+            }
+            let ratio: f64 = excursions / 40.0 / budget;
+            assert!((0.8..1.3).contains(&ratio), "{ratio} times a budget of {budget}");
+        }
+    }
+}

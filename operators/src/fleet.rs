@@ -1,0 +1,124 @@
+//! Fleet-wide views over every stream's latest windows: occupancy of the frozen clusters, and online clusters.
+//!
+//! The online clusters are mini-batch k-means with one epoch as the batch. They start at the frozen centroids and
+//! learn beside them; drift is never measured against them. Sums are fixed-point, so the order of additions, and
+//! with it the number of workers, cannot change them.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::model::{Codebook, nearest};
+use crate::monitor::Assigned;
+use crate::shard::Slot;
+
+/// How many of each stream's latest windows the views hold. Older ones are retracted.
+pub const FLEET_WINDOWS: usize = 30;
+/// Fixed-point units in one codebook radius.
+const UNITS_PER_RADIUS: f32 = 4096.0;
+/// An online centroid is the mean of its members and of this many copies of the frozen centroid.
+const ANCHOR_WEIGHT: f64 = 8.0;
+
+/// A count of windows, followed by the fixed-point sum of their embeddings.
+pub type Mass = Vec<i64>;
+
+/// A row that enters (`diff` 1) or leaves (`diff` -1) a view. Retractions sort first.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FleetChange {
+    Occupancy { diff: isize, cluster: usize, windows: isize },
+    Online { diff: isize, cluster: usize, mass: Mass },
+}
+
+/// The views' present contents, kept from their changes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FleetView {
+    /// Windows in each frozen cluster.
+    pub occupancy: Vec<isize>,
+    /// The online centroids.
+    pub centroids: Vec<Vec<f32>>,
+}
+
+impl FleetView {
+    pub fn new(codebook: &Codebook) -> Self {
+        Self { occupancy: vec![0; codebook.centroids.len()], centroids: codebook.centroids.clone() }
+    }
+
+    /// Takes one epoch's changes, sorted.
+    pub fn apply(&mut self, codebook: &Codebook, changes: &[FleetChange]) {
+        for change in changes {
+            match change {
+                FleetChange::Occupancy { diff, cluster, windows } => self.occupancy[*cluster] += diff * windows,
+                FleetChange::Online { diff: ..0, cluster, .. } => {
+                    self.centroids[*cluster].clone_from(&codebook.centroids[*cluster])
+                }
+                FleetChange::Online { cluster, mass, .. } => {
+                    let unit = f64::from(codebook.radius / UNITS_PER_RADIUS);
+                    let mean = |(anchor, sum): (&f32, &i64)| {
+                        ((f64::from(*anchor) * ANCHOR_WEIGHT + *sum as f64 * unit) / (ANCHOR_WEIGHT + mass[0] as f64))
+                            as f32
+                    };
+                    self.centroids[*cluster] = codebook.centroids[*cluster].iter().zip(&mass[1..]).map(mean).collect();
+                }
+            }
+        }
+    }
+
+    /// How far each online centroid has moved from its frozen one, in radii.
+    pub fn shifts<'a>(&'a self, codebook: &'a Codebook) -> impl Iterator<Item = f64> + 'a {
+        let distance =
+            |(online, frozen): (&Vec<f32>, &Vec<f32>)| nearest(std::slice::from_ref(frozen), online).1.sqrt();
+        self.centroids.iter().zip(&codebook.centroids).map(move |pair| f64::from(distance(pair) / codebook.radius))
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Member {
+    frozen: usize,
+    online: usize,
+    embedding: Box<[i32]>,
+}
+
+/// One worker's net effect on the views in one epoch, by cluster.
+#[derive(Debug, Default)]
+pub struct Contribution {
+    pub occupancy: BTreeMap<usize, isize>,
+    pub online: BTreeMap<usize, Mass>,
+}
+
+impl Contribution {
+    fn add(&mut self, member: &Member, sign: i64) {
+        *self.occupancy.entry(member.frozen).or_default() += sign as isize;
+        let mass = self.online.entry(member.online).or_insert_with(|| vec![0; 1 + member.embedding.len()]);
+        mass[0] += sign;
+        mass[1..].iter_mut().zip(&member.embedding).for_each(|(sum, value)| *sum += sign * i64::from(*value));
+    }
+}
+
+/// The windows that one worker's streams have in the views.
+#[derive(Clone, Debug, Default)]
+pub struct Membership {
+    streams: Vec<VecDeque<Member>>,
+}
+
+impl Membership {
+    /// Assigns new windows to the online centroids of `view`, and retracts those that they push out.
+    pub fn update(&mut self, codebook: &Codebook, view: &FleetView, windows: Vec<(Slot, Assigned)>) -> Contribution {
+        let (mut contribution, scale) = (Contribution::default(), UNITS_PER_RADIUS / codebook.radius);
+        for (slot, Assigned { cluster, embedding }) in windows {
+            let online = nearest(&view.centroids, &embedding).0;
+            let member = Member {
+                frozen: cluster,
+                online,
+                embedding: embedding.iter().map(|value| (value * scale) as i32).collect(),
+            };
+            contribution.add(&member, 1);
+            self.streams.resize_with(self.streams.len().max(slot + 1), VecDeque::new);
+            let members = &mut self.streams[slot];
+            members.push_back(member);
+            if members.len() > FLEET_WINDOWS
+                && let Some(expired) = members.pop_front()
+            {
+                contribution.add(&expired, -1);
+            }
+        }
+        contribution
+    }
+}

@@ -1,0 +1,186 @@
+//! The JSON records that driftline publishes. `docs/records.md` describes them.
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::domain::{AlertKind, Fault, Verdict, name_of};
+use crate::pipeline::Pipeline;
+use crate::time::{Time, rfc3339};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AlertState {
+    Firing,
+    Resolved,
+}
+
+/// As much about a record as routing and counting it need.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Kind {
+    Gap,
+    Score,
+    Alert(AlertKind, AlertState),
+    Job,
+    Verdict(Verdict),
+    Quarantine,
+    Rejected,
+}
+
+impl Kind {
+    /// The record's `type`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Gap => "gap",
+            Self::Score => "score",
+            Self::Alert(..) => "alert",
+            Self::Job => "job",
+            Self::Verdict(_) => "verdict",
+            Self::Quarantine => "quarantine",
+            Self::Rejected => "rejected",
+        }
+    }
+}
+
+/// A finished record. Its fields are in the order that records sort in.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Record {
+    pub time: Time,
+    pub stream: String,
+    pub kind: Kind,
+    pub id: String,
+    pub json: String,
+}
+
+/// 128 bits of SHA-256 over the parts, in hex.
+pub fn derive_id(parts: &[&[u8]]) -> String {
+    let mut hash = Sha256::new();
+    for part in parts {
+        hash.update((part.len() as u64).to_be_bytes());
+        hash.update(part);
+    }
+    const_hex::encode(&hash.finalize()[..16])
+}
+
+/// What every record about a stream says first.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Subject<'a> {
+    pub pipeline: &'a str,
+    pub stream: &'a str,
+    #[serde(with = "rfc3339")]
+    pub time: Time,
+    pub attested: bool,
+    pub model: &'a str,
+}
+
+impl<'a> Subject<'a> {
+    pub fn new(pipeline: &'a Pipeline, stream: &'a str, time: Time) -> Self {
+        Self {
+            pipeline: &pipeline.name,
+            stream,
+            time,
+            attested: pipeline.audience.is_some(),
+            model: &pipeline.model.hash,
+        }
+    }
+
+    /// The same for the same pipeline, stream, event time and `what`, so a replay gives the same ids.
+    pub fn id(&self, what: &str) -> String {
+        derive_id(&[self.pipeline.as_bytes(), self.stream.as_bytes(), what.as_bytes(), &self.time.to_be_bytes()])
+    }
+
+    pub fn record(&self, kind: Kind, id: String, body: impl Serialize) -> Record {
+        #[derive(Serialize)]
+        struct Whole<'a, Body> {
+            r#type: &'static str,
+            id: &'a str,
+            #[serde(flatten)]
+            subject: &'a Subject<'a>,
+            #[serde(flatten)]
+            body: Body,
+        }
+        let whole = Whole { r#type: kind.name(), id: &id, subject: self, body };
+        let json = serde_json::to_string(&whole).expect("records have string keys");
+        Record { time: self.time, stream: self.stream.to_owned(), kind, id, json }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Alert {
+    pub kind: AlertKind,
+    pub state: AlertState,
+    #[serde(with = "rfc3339")]
+    pub onset: Time,
+    pub warming_up: bool,
+    #[serde(flatten)]
+    pub cause: Cause,
+    pub summary: String,
+}
+
+/// The statistic that opened or closed an episode.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(tag = "statistic", rename_all = "snake_case")]
+pub enum Cause {
+    Surprise {
+        score: f64,
+        threshold: f64,
+        channel: &'static str,
+        unit: &'static str,
+        expected: f64,
+        observed: f64,
+        suspect: Option<Fault>,
+    },
+    Novelty {
+        score: f64,
+        threshold: f64,
+    },
+    Jsd {
+        score: f64,
+        threshold: f64,
+    },
+}
+
+impl Cause {
+    pub fn summary(&self, state: AlertState) -> String {
+        match (*self, state) {
+            (Self::Surprise { channel, unit, expected, observed, suspect, score, .. }, _) => {
+                let reading =
+                    format!("{channel} is {} {unit} where {} {unit} was expected", brief(observed), brief(expected));
+                match (state, suspect) {
+                    (AlertState::Resolved, _) => format!("Back to normal: {reading}."),
+                    (_, Some(fault)) => format!("The {} test failed: {reading}.", name_of(fault)),
+                    (_, None) => format!("The {reading}, {score:.1} standard deviations from normal."),
+                }
+            }
+            (Self::Novelty { .. }, _) => {
+                "The latest window is unlike any pattern that this stream usually shows.".into()
+            }
+            (Self::Jsd { .. }, AlertState::Firing) => {
+                "The stream's recent mix of patterns differs from its past.".into()
+            }
+            (Self::Jsd { .. }, AlertState::Resolved) => {
+                "The stream's mix of patterns matches its baseline again.".into()
+            }
+        }
+    }
+}
+
+fn brief(value: f64) -> String {
+    if value.abs() < 1e6 { format!("{value:.2}") } else { format!("{value:.2e}") }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Score {
+    /// `None` when the window is insufficient.
+    pub cluster: Option<usize>,
+    pub novelty: Option<f64>,
+    pub jsd: f64,
+    pub psi: f64,
+    pub warming_up: bool,
+    pub insufficient: bool,
+    pub suspect: bool,
+}
+
+/// Four decimals are finer than any sensor or statistic here, and keep records short.
+pub fn rounded(value: f64) -> f64 {
+    if value.abs() < 1e12 { (value * 1e4).round() / 1e4 } else { value }
+}

@@ -1,0 +1,87 @@
+//! Who may speak for what.
+
+use std::collections::BTreeMap;
+
+use driftline_client::PublicKey;
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use crate::model::sha256_hex;
+
+/// An `[actors.NAME]` table.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Grant {
+    /// Several allow rotation.
+    pub public_keys: Vec<PublicKey>,
+    pub pipelines: Vec<String>,
+    /// Patterns, in which `*` is any text and `?` any one character.
+    pub streams: Vec<String>,
+}
+
+/// The key registry as it is written.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Grants {
+    #[serde(default)]
+    pub actors: BTreeMap<String, Grant>,
+}
+
+#[derive(Debug)]
+pub struct Actor {
+    pub grant: Grant,
+    streams: Vec<WildMatch>,
+}
+
+impl Actor {
+    pub fn speaks_for(&self, pipeline: &str, stream: &str) -> bool {
+        self.grant.pipelines.iter().any(|name| name == pipeline)
+            && self.streams.iter().any(|pattern| pattern.matches(stream))
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Registry {
+    actors: HashMap<String, Actor>,
+    text: String,
+    hash: String,
+}
+
+impl Registry {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let Grants { actors } = toml::from_str(text).map_err(|error| error.to_string())?;
+        let mut registry =
+            Self { actors: HashMap::default(), text: text.to_owned(), hash: sha256_hex(text.as_bytes()) };
+        for (name, grant) in actors {
+            let lists = [
+                ("public_keys", grant.public_keys.len()),
+                ("pipelines", grant.pipelines.len()),
+                ("streams", grant.streams.len()),
+            ];
+            if let Some((list, _)) = lists.iter().find(|(_, length)| *length == 0) {
+                return Err(format!("`actors.{name}.{list}` is empty\n  help: list at least one, or remove the actor"));
+            }
+            let streams = grant.streams.iter().map(|pattern| WildMatch::new(pattern)).collect();
+            registry.actors.insert(name, Actor { grant, streams });
+        }
+        Ok(registry)
+    }
+
+    pub fn actor(&self, name: &str) -> Option<&Actor> {
+        self.actors.get(name)
+    }
+
+    pub fn actors(&self) -> impl ExactSizeIterator<Item = (&str, &Actor)> {
+        self.actors.iter().map(|(name, actor)| (name.as_str(), actor))
+    }
+
+    /// The TOML that it was parsed from.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn hash(&self) -> &str {
+        &self.hash
+    }
+}

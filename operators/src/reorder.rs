@@ -1,0 +1,210 @@
+//! Puts one stream's readings in time order.
+//!
+//! A reading that follows the last at the usual cadence goes on at once, so order costs no latency. Only readings
+//! after a hole wait: until it is filled, or until later ones show that the stream has really moved on. A wild
+//! timestamp gets no such backing, and is dropped once the stream has carried on without it.
+
+use std::collections::VecDeque;
+
+use driftline_client::Readings;
+
+use crate::time::{DAY, Time};
+
+/// More than this many waiting readings end the wait.
+const CAPACITY: usize = 256;
+/// A reading that is still far ahead after this many deliveries have gone past it is wild.
+const OVERTAKINGS: u32 = 3;
+/// A jump in time that one message alone cannot vouch for, and that must not pass the wall clock by as much.
+const LONG_JUMP: Time = DAY;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dropped {
+    pub time: Time,
+    /// For a late or repeated reading, the time that the stream had reached. `None` for a wild one.
+    pub behind: Option<Time>,
+    /// It came in an earlier delivery.
+    pub was_held: bool,
+}
+
+#[derive(Clone, Debug)]
+struct Held {
+    time: Time,
+    values: Box<[f64]>,
+    delivery: u64,
+    overtaken: u32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Reorder {
+    held: VecDeque<Held>,
+    deliveries: u64,
+    /// The time and delivery of the last reading to go on.
+    last: Option<(Time, u64)>,
+    intervals: [Time; 3],
+}
+
+impl Reorder {
+    /// Takes one message's readings, and appends to `ready` all that can go on.
+    pub fn deliver(
+        &mut self,
+        readings: &Readings,
+        wall_time: Time,
+        allowance: Time,
+        ready: &mut Readings,
+    ) -> Vec<Dropped> {
+        self.deliveries += 1;
+        let mut dropped = Vec::new();
+        for (time, values) in readings.iter() {
+            let place = self.held.partition_point(|held| held.time < time);
+            let mut drop = |behind| dropped.push(Dropped { time, behind, was_held: false });
+            match self.last {
+                Some((reached, _)) if time <= reached => drop(Some(reached)),
+                Some((reached, _)) if time > reached.max(wall_time) + LONG_JUMP => drop(None),
+                _ if self.held.get(place).is_some_and(|held| held.time == time) => drop(Some(time)),
+                _ if place == 0 && self.is_next(time) => self.release(time, values, self.deliveries, ready),
+                _ => self
+                    .held
+                    .insert(place, Held { time, values: values.into(), delivery: self.deliveries, overtaken: 0 }),
+            }
+            self.release_while(ready, |this, first| this.is_next(first.time));
+        }
+        self.release_while(ready, |this, first| this.is_next(first.time) || this.has_moved_on(first, allowance));
+
+        if let Some((reached, latest)) = self.last.filter(|(_, delivery)| *delivery == self.deliveries) {
+            self.held.retain_mut(|held| {
+                held.overtaken += u32::from(held.delivery < latest && held.time > reached + allowance);
+                let wild = held.overtaken >= OVERTAKINGS;
+                dropped.extend(wild.then_some(Dropped { time: held.time, behind: None, was_held: true }));
+                !wild
+            });
+        }
+        dropped
+    }
+
+    /// Ends every wait.
+    pub fn flush(&mut self, ready: &mut Readings) {
+        self.release_while(ready, |_, _| true);
+    }
+
+    fn release_while(&mut self, ready: &mut Readings, may_go: impl Fn(&Self, &Held) -> bool) {
+        while self.held.front().is_some_and(|first| may_go(self, first))
+            && let Some(Held { time, values, delivery, .. }) = self.held.pop_front()
+        {
+            self.release(time, &values, delivery, ready);
+        }
+    }
+
+    fn release(&mut self, time: Time, values: &[f64], delivery: u64, ready: &mut Readings) {
+        if let Some((last, _)) = self.last.replace((time, delivery)) {
+            self.intervals = [self.intervals[1], self.intervals[2], time - last];
+        }
+        ready.push(time, values);
+    }
+
+    fn is_next(&self, time: Time) -> bool {
+        let [a, b, c] = self.intervals;
+        let cadence = a.min(b).max(a.max(b).min(c));
+        self.last.is_some_and(|(last, _)| time - last <= cadence + cadence / 2)
+    }
+
+    /// Whether the hole before `first` has had its chance to be filled.
+    fn has_moved_on(&self, first: &Held, allowance: Time) -> bool {
+        let backs_first = |witness: &Held| match self.last {
+            None => true,
+            Some((last, delivery)) if delivery == first.delivery && first.time - last <= LONG_JUMP => true,
+            Some((_, delivery)) => witness.delivery > delivery.max(first.delivery),
+        };
+        // The latest is no witness, as it may be wild itself.
+        let witness = self.held.iter().skip(1).rev().nth(1);
+        self.held.len() > CAPACITY
+            || witness.is_some_and(|witness| witness.time - first.time >= allowance && backs_first(witness))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+    use crate::time::{MINUTE, YEAR};
+
+    const WILD: Time = 5_000_000;
+
+    /// Minutes in; minutes that went on without a flush, and minutes dropped, out.
+    fn run(messages: &[Vec<Time>], wall_time: Time) -> (Vec<Time>, Vec<Time>) {
+        let (mut reorder, mut ready, mut dropped) = (Reorder::default(), Readings::default(), Vec::new());
+        for minutes in messages {
+            let times = minutes.iter().map(|minute| minute * MINUTE).collect();
+            let readings = Readings { times, values: minutes.iter().map(|minute| *minute as f64).collect() };
+            dropped.extend(reorder.deliver(&readings, wall_time, 30 * MINUTE, &mut ready));
+        }
+        assert!(ready.iter().all(|(time, values)| time == values[0] as Time * MINUTE));
+        (
+            ready.times.iter().map(|time| time / MINUTE).collect(),
+            dropped.iter().map(|dropped| dropped.time / MINUTE).collect(),
+        )
+    }
+
+    /// After an hour of readings ten minutes apart, one to a message.
+    fn after_an_hour(minutes: &[Time], wall_time: Time) -> (Vec<Time>, Vec<Time>) {
+        let messages: Vec<_> = (0..=60).step_by(10).chain(minutes.iter().copied()).map(|minute| vec![minute]).collect();
+        let (ready, dropped) = run(&messages, wall_time);
+        (ready[7..].to_vec(), dropped)
+    }
+
+    #[test]
+    fn handles_each_kind_of_disorder() {
+        let cases: [(&str, &[Time], &[Time], &[Time]); 8] = [
+            ("in order: no wait", &[70, 80], &[70, 80], &[]),
+            ("swapped", &[80, 90, 70], &[70, 80, 90], &[]),
+            ("a hole waits", &[80, 90], &[], &[]),
+            ("then is given up", &[80, 90, 100, 110, 120, 70], &[80, 90, 100, 110, 120], &[70]),
+            ("repeated times", &[70, 70, 90, 90, 80], &[70, 80, 90], &[70, 90]),
+            ("wild past", &[-WILD, 70], &[70], &[-WILD]),
+            ("wild future", &[WILD, 70, 80, 90], &[70, 80, 90], &[WILD]),
+            ("wild now and then", &[WILD, 70, WILD + 99, 80, WILD + 999, 90], &[70, 80, 90], &[WILD]),
+        ];
+        for (name, input, ready, dropped) in cases {
+            assert_eq!(after_an_hour(input, 100 * YEAR), (ready.to_vec(), dropped.to_vec()), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_clock_that_jumps_past_the_present_is_not_followed() {
+        let wild: Vec<_> = (0..20).map(|step| WILD + 10 * step).collect();
+        assert_eq!(after_an_hour(&[&wild[..], &[70]].concat(), 60 * MINUTE), (vec![70], wild));
+    }
+
+    #[test]
+    fn a_wild_first_reading_strands_nothing() {
+        let messages: Vec<_> = [WILD].into_iter().chain((0..100).step_by(10)).map(|minute| vec![minute]).collect();
+        assert_eq!(run(&messages, 100 * YEAR), ((0..100).step_by(10).collect(), vec![WILD]));
+    }
+
+    #[test]
+    fn whole_messages_may_swap_or_be_wild() {
+        let day = |start: Time| (0..24).map(|hour| start + 60 * hour).collect::<Vec<_>>();
+        let (ready, dropped) = run(&[0, 2880, 1440, WILD, 4320, 5760, 7200].map(day), 100 * YEAR);
+        assert_eq!((ready, dropped), ((0..144).map(|hour| 60 * hour).collect(), day(WILD)));
+    }
+
+    #[test]
+    fn ordered_input_loses_nothing_however_irregular() {
+        let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(4);
+        for longest_message in [1, 3, 50] {
+            let mut minute = 0;
+            let mut message = || {
+                let count = rng.random_range(1..=longest_message);
+                let step = |_| {
+                    minute += 1 << rng.random_range(0..13);
+                    minute
+                };
+                (0..count).map(step).collect::<Vec<Time>>()
+            };
+            let messages: Vec<_> = (0..500).map(|_| message()).collect();
+            let (ready, dropped) = run(&messages, 100 * YEAR);
+            assert_eq!(dropped, [0; 0]);
+            assert!(messages.concat().starts_with(&ready) && ready.len() >= messages[..490].concat().len());
+        }
+    }
+}

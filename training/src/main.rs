@@ -16,6 +16,7 @@ mod tensors;
 mod tide;
 mod train;
 
+use std::ops::RangeBounds;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -40,14 +41,18 @@ struct Arguments {
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// Optimiser steps
-    #[arg(long, value_name = "N", default_value_t = 5000, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    #[arg(long, value_name = "N", default_value_t = 5000, value_parser = count(1..))]
     steps: usize,
     /// Simulated streams, of which a quarter are held out
-    #[arg(long, value_name = "N", default_value_t = 128, value_parser = RangedU64ValueParser::<usize>::new().range(4..=10_000))]
+    #[arg(long, value_name = "N", default_value_t = 128, value_parser = count(4..=10_000))]
     streams: usize,
     /// Decides the streams, the starting weights and the batches
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
+}
+
+fn count(range: impl RangeBounds<u64>) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(range)
 }
 
 fn main() -> ExitCode {

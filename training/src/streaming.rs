@@ -127,7 +127,7 @@ mod tests {
         Streamer::new(&export.onnx, &manifest)?.check_against(&CORPUS.training, |steps| network.forward(steps))
     }
 
-    fn constant<'a>(graph: &'a mut proto::Graph, wanted: impl Fn(&proto::Tensor) -> bool) -> &'a mut proto::Tensor {
+    fn constant(graph: &mut proto::Graph, wanted: impl Fn(&proto::Tensor) -> bool) -> &mut proto::Tensor {
         graph.initializer.iter_mut().rfind(|tensor| wanted(tensor)).unwrap()
     }
 

@@ -1,6 +1,7 @@
 //! From a corpus to a model folder.
 
 use std::path::Path;
+use std::time::Instant;
 
 use driftline_operators::model::Model;
 use driftline_operators::time::YEAR;
@@ -31,8 +32,9 @@ pub fn train(corpus: &Corpus, steps: usize, seed: u64, out: &Path) -> anyhow::Re
     let export_error = streamer.check_against(&corpus.held_out, |steps| encoder.forward(steps))?;
     println!("the streaming export matches the network within {export_error:.1e} of its largest output");
 
-    let windows: Vec<_> =
-        streamer.embed("embed training data", corpus.sound_training())?.into_iter().flatten().collect();
+    let (sound, started) = (corpus.sound_training(), Instant::now());
+    let windows: Vec<_> = streamer.embed("embed training data", sound)?.into_iter().flatten().collect();
+    println!("it encodes and pools a step in {:.2?}", started.elapsed().div_f64(total_steps(sound) as f64));
     let codebook = kmeans::fit_codebook(&windows, CLUSTERS, &mut rng)?;
     // A new stream is one that the codebook has not seen, so its thresholds come from streams like that.
     let held_out = streamer.embed("embed held-out data", &corpus.held_out)?;

@@ -21,6 +21,8 @@ pub struct Evidence {
     pub hours_end: Time,
     /// The latest span in which the gauge was stuck. It may have begun before the samples.
     pub stuck: Option<Span>,
+    /// The newest reading that was stuck, out of range or jumped.
+    pub last_broken: Option<Time>,
     pub usual: Usual,
 }
 

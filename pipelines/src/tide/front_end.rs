@@ -10,13 +10,13 @@ use super::average::Average;
 use super::evidence::{Evidence, HOURS, Hour, SAMPLES, Sample, Usual};
 use super::harmonics::HarmonicFit;
 use super::screen::{FlatLine, Jumps, RANGE_METRES, SETTLED_HOURS, TideMatch};
-use super::{DISCHARGE, LEVEL, PRESSURE, WIND_DIRECTION, WIND_SPEED, hours};
+use super::{DISCHARGE, LEVEL, PRESSURE, WIND_DIRECTION, WIND_SPEED, YEAR_HOURS, hours};
 
 /// Metres for one unit of a feature, and the value that features approach but never reach.
 const FEATURE_METRES: f32 = 0.2;
 const FEATURE_BOUND: f32 = 8.0;
 const TREND_HOURS: f64 = 30.0 * 24.0;
-const YEAR_HOURS: f64 = 8766.0;
+
 /// No gauge is this far from its datum. Levels are held within it, which keeps every sum finite.
 const FARTHEST_METRES: f64 = 1e4;
 /// Noise or a changed tide that lasts this long is the gauge's new normal, and is learnt.
@@ -44,6 +44,7 @@ pub struct TideFrontEnd {
     samples: VecDeque<Sample>,
     hours: VecDeque<Hour>,
     hours_end: Time,
+    last_broken: Option<Time>,
 }
 
 impl TideFrontEnd {
@@ -66,6 +67,7 @@ impl TideFrontEnd {
             samples: VecDeque::with_capacity(SAMPLES),
             hours: VecDeque::with_capacity(HOURS),
             hours_end: 0,
+            last_broken: None,
         }
     }
 
@@ -156,6 +158,7 @@ impl TideFrontEnd {
         let level = observed.clamp(-FARTHEST_METRES, FARTHEST_METRES);
         let tide = self.fit.predict(time);
         let breakage = self.breakage(time, level, tide, weight);
+        self.last_broken = breakage.map(|_| time).or(self.last_broken);
         let suspect = breakage.or(self.distortion(weight));
         keep(&mut self.samples, SAMPLES, Sample { time, level: level as f32, tide: tide as f32 });
 
@@ -208,6 +211,7 @@ impl FrontEnd for TideFrontEnd {
             hours: self.hours.clone(),
             hours_end: self.hours_end,
             stuck: self.flat_line.latest,
+            last_broken: self.last_broken,
             usual: Usual {
                 fitted_hours: self.fit.fitted_hours(),
                 cadence: self.cadence,

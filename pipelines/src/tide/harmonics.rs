@@ -10,14 +10,14 @@ use driftline_operators::time::{HOUR, MINUTE, Time};
 use nalgebra::{Complex, DMatrix, DVector, SVector};
 
 use super::constituents::{CONSTITUENTS, COUNT, SPECIES, equilibrium};
-use super::hours;
+use super::{YEAR_HOURS, hours};
 
 /// One complex number for each constituent: all the real parts, then all the imaginary ones.
 pub(super) type Spectrum = SVector<f64, { 2 * COUNT }>;
 
 const LUNAR_DAY_HOURS: f64 = 24.84;
 /// Long enough to resolve the annual sidebands, short enough to follow dredging.
-const MEMORY_HOURS: f64 = 2.0 * 8766.0;
+const MEMORY_HOURS: f64 = 2.0 * YEAR_HOURS;
 /// The weather's power near tidal frequencies, in m²·h for each species. It sets how long priors hold out.
 const WEATHER_POWER: [f64; SPECIES.len()] = [0.1, 0.04, 0.015, 0.01, 0.005, 0.003, 0.003];
 /// A refit is blended in over this long, so that it leaves no step in the residual.

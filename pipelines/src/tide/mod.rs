@@ -43,6 +43,8 @@ const WIND_DIRECTION: usize = 2;
 const PRESSURE: usize = 3;
 const DISCHARGE: usize = 6;
 
+const YEAR_HOURS: f64 = 8766.0;
+
 /// The tide domain.
 #[derive(Clone, Copy, Debug)]
 pub struct Tide;

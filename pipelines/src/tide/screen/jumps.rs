@@ -13,7 +13,7 @@ pub const LAGS: usize = 32;
 
 const JUMP_SIGMAS: f64 = 6.5;
 const LEAST_JUMP_METRES: f64 = 0.08;
-/// No weather moves water this far between two readings.
+/// Weather does not move water this far in a run of jumps.
 const GROSS_JUMP_METRES: f64 = 2.5;
 const LEARNING_RATE: f32 = 0.01;
 
@@ -27,16 +27,21 @@ pub fn change_between(earlier: (Time, f64), later: (Time, f64), cadence: Time) -
     if elapsed > cadence { change * cadence as f64 / elapsed as f64 } else { change }
 }
 
+/// Readings that are not believed, since a jump at `since` away from `from` metres.
+#[derive(Clone, Copy, Debug)]
+struct Excursion {
+    since: Time,
+    from: f64,
+    steady_readings: u32,
+}
+
 /// An autoregression on changes of the residual, learnt by normalised least mean squares, and tests on what it misses.
 #[derive(Clone, Debug)]
 pub struct Jumps {
     last: Option<(Time, f64)>,
     changes: SVector<f32, LAGS>,
     weights: SVector<f32, LAGS>,
-    /// How far refused jumps have carried the readings, for how many, and since when.
-    displaced: f64,
-    refused: u32,
-    refused_since: Time,
+    excursion: Option<Excursion>,
     /// Mean squares of the innovation: over months, and over the last dozen readings.
     usual: Average,
     recent: Average,
@@ -51,9 +56,7 @@ impl Jumps {
             last: None,
             changes: SVector::zeros(),
             weights: SVector::zeros(),
-            displaced: 0.0,
-            refused: 0,
-            refused_since: 0,
+            excursion: None,
             usual: Average::guess(0.04, 0.5),
             recent: Average::guess(0.04, 0.5),
             roughness: 0.0,
@@ -63,7 +66,7 @@ impl Jumps {
 
     /// Lets the next reading pass, when the last is no guide to it.
     pub fn forget(&mut self) {
-        (self.last, self.displaced, self.refused) = (None, 0.0, 0);
+        (self.last, self.excursion) = (None, None);
     }
 
     pub fn predictor(&self) -> Predictor {
@@ -88,36 +91,30 @@ impl Jumps {
         let (change, predicted) = (change_between(last, (time, detided), cadence), self.weights.dot(&self.changes));
         let innovation = change - f64::from(predicted);
         let limit = (JUMP_SIGMAS * self.usual.mean.max(self.recent.mean).sqrt()).max(LEAST_JUMP_METRES);
-        let gross = GROSS_JUMP_METRES.max(2.0 * limit);
 
-        let mut fault = None;
-        let mut believed = change as f32;
-        if innovation.abs() > limit {
-            believed = predicted;
-            self.displaced += innovation;
+        let jumped = innovation.abs() > limit;
+        if jumped {
+            let from = last.1 + f64::from(predicted);
+            self.excursion.get_or_insert(Excursion { since: time, from, steady_readings: 0 }).steady_readings = 0;
         } else {
             self.recent.add_square(innovation, 1.0, 12.0);
             if learning {
                 self.learn(innovation, cadence);
             }
         }
-        if self.refused == 0 {
-            self.refused_since = time;
-        }
-        let is_gross = self.displaced.abs() > gross && time.saturating_sub(self.refused_since) < 3 * DAY;
-        if is_gross || (self.displaced.abs() > limit && self.refused < 2) {
-            fault = Some(if self.refused < 2 { Fault::Spike } else { Fault::Offset });
-            self.refused += 1;
-        } else {
-            (self.displaced, self.refused) = (0.0, 0);
-        }
+        self.excursion.take_if(|excursion| {
+            excursion.steady_readings += u32::from(!jumped);
+            let believable = if excursion.steady_readings < 2 { limit } else { GROSS_JUMP_METRES.max(2.0 * limit) };
+            (detided - excursion.from).abs() <= believable || time.saturating_sub(excursion.since) > 3 * DAY
+        });
 
+        let believed = if jumped { predicted } else { change as f32 };
         let rate = (hours(cadence) / 4.0).min(1.0 / 12.0);
         self.roughness += rate * (innovation.abs().min(limit) - self.roughness);
         self.persistence += rate * (f64::from(believed * self.changes[0]).signum() - self.persistence);
         self.changes.as_mut_slice().copy_within(..LAGS - 1, 1);
         self.changes[0] = believed;
-        fault
+        self.excursion.map(|excursion| if excursion.steady_readings < 2 { Fault::Spike } else { Fault::Offset })
     }
 
     fn learn(&mut self, innovation: f64, cadence: Time) {

@@ -72,7 +72,7 @@ impl Ensemble<'_> {
         };
         let fast = rms((0..WINDOW).map(|hour| stress[hour] - lunar_half_day(hour)));
         let share = (fast / rms(stress.iter().copied()).max(1e-6)).powi(2);
-        at_most("spectrum", "share of the wind stress's energy at periods up to about half a day", share, 0.6)
+        at_most("spectrum", "share of the wind stress's energy at periods up to about half a day", share, 0.75)
     }
 
     /// A strong wind belongs to a passing storm, which moves the barometer.
@@ -80,12 +80,12 @@ impl Ensemble<'_> {
         let pressure = self.mean(|forcing| forcing.pressure);
         let swing = pressure.into_iter().fold(f64::MIN, f64::max) - pressure.into_iter().fold(f64::MAX, f64::min);
         let wind = wind_speed(stress[self.peak(stress)]).abs();
-        // A strong breeze needs no storm. Beyond it, wind grows as the root of the fall, as in cyclostrophic balance.
+        // A gale needs no storm. Beyond it, wind grows as the root of the fall, as in cyclostrophic balance.
         at_most(
             "cross_variable",
             "peak wind against what the swing in pressure allows, m/s",
             wind,
-            14.0 + 7.0 * swing.sqrt(),
+            20.0 + 7.0 * swing.sqrt(),
         )
     }
 

@@ -17,8 +17,6 @@ use crate::tide::shallow_water::{Forcing, STEPS_PER_HOUR, Shelf, Water};
 pub const WINDOW: usize = 72;
 const SPAN: usize = WINDOW + 12;
 const ITERATIONS: usize = 8;
-/// Degrees of freedom of the Student's t priors.
-const TAILS: f64 = 3.0;
 
 /// One kind of forcing, and what real weather does.
 struct Driver {
@@ -27,16 +25,46 @@ struct Driver {
     /// An ordinary departure, and the hours that it takes to come or go.
     scale: f64,
     pace_hours: f64,
+    /// Degrees of freedom of its Student's t priors.
+    tails: f64,
     bounds: (f64, f64),
 }
 
 const ORDINARY_STRESS: f64 = 0.1;
 const DRIVERS: [Driver; 4] = [
     // 6 Pa is a wind of 50 m/s.
-    Driver { of: |at| &mut at.stress, knot_hours: 2, scale: ORDINARY_STRESS, pace_hours: 8.0, bounds: (-6.0, 6.0) },
-    Driver { of: |at| &mut at.pressure, knot_hours: 4, scale: 6.0, pace_hours: 24.0, bounds: (-100.0, 40.0) },
-    Driver { of: |at| &mut at.discharge, knot_hours: 12, scale: 200.0, pace_hours: 48.0, bounds: (-1e3, 2e4) },
-    Driver { of: |at| &mut at.boundary, knot_hours: 12, scale: 0.04, pace_hours: 72.0, bounds: (-0.5, 0.5) },
+    Driver {
+        of: |at| &mut at.stress,
+        knot_hours: 2,
+        scale: ORDINARY_STRESS,
+        pace_hours: 8.0,
+        tails: 3.0,
+        bounds: (-6.0, 6.0),
+    },
+    Driver {
+        of: |at| &mut at.pressure,
+        knot_hours: 4,
+        scale: 6.0,
+        pace_hours: 24.0,
+        tails: 10.0,
+        bounds: (-100.0, 40.0),
+    },
+    Driver {
+        of: |at| &mut at.discharge,
+        knot_hours: 12,
+        scale: 200.0,
+        pace_hours: 48.0,
+        tails: 30.0,
+        bounds: (-1e3, 2e4),
+    },
+    Driver {
+        of: |at| &mut at.boundary,
+        knot_hours: 12,
+        scale: 0.04,
+        pace_hours: 72.0,
+        tails: 30.0,
+        bounds: (-0.5, 0.5),
+    },
 ];
 
 /// Each driver, and where its knots lie among the unknowns.
@@ -170,8 +198,8 @@ fn normal_equations(responses: &DMatrix<f64>, problem: &Problem) -> (DMatrix<f64
 
 /// Adds the quadratic that touches the priors and bounds at `knots`.
 fn add_priors(knots: &DVector<f64>, matrix: &mut DMatrix<f64>, vector: &mut DVector<f64>) {
-    let precision = |value: f64, scale: f64| (TAILS + 1.0) / (TAILS * scale * scale + value * value);
     for (driver, range) in layout() {
+        let precision = |value: f64, scale: f64| (driver.tails + 1.0) / (driver.tails * scale * scale + value * value);
         let share = driver.knot_hours as f64 / driver.pace_hours;
         for knot in range.clone() {
             matrix[(knot, knot)] += share / 2.0 * precision(knots[knot], driver.scale);

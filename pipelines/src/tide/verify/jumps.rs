@@ -23,6 +23,14 @@ pub struct Jump {
     pub sigmas: f64,
 }
 
+impl Jump {
+    fn is_undone_by(&self, other: &Self) -> bool {
+        other.stays
+            && other.index.abs_diff(self.index) <= 6
+            && (other.metres + self.metres).abs() < 0.3 * self.metres.abs()
+    }
+}
+
 /// The residual's change into each sample.
 pub fn changes(evidence: &Evidence) -> Vec<f64> {
     let at = |index: usize| (evidence.samples[index].time, evidence.samples[index].detided());
@@ -85,14 +93,23 @@ pub fn find(evidence: &Evidence, first: usize) -> Vec<Jump> {
         }
     }
 
-    let mut found = jumps.clone();
-    for jump in &mut found {
-        let untouched = |index: &usize| jumps.iter().all(|other| other.index != *index);
-        let side = |range: std::ops::Range<usize>| rms(range.filter(untouched).map(|index| left[index]));
-        let (before, after) =
-            (side(jump.index.saturating_sub(AROUND)..jump.index), side(jump.index..(jump.index + AROUND).min(count)));
-        jump.sigmas = jump.metres.abs() / before.max(after).max(evidence.usual.innovation);
-    }
-    found.sort_by_key(|jump| jump.index);
-    found
+    jumps.sort_by_key(|jump| jump.index);
+    let changes = changes(evidence);
+    let measured = |jump: &Jump| {
+        let returns = !jump.stays || jumps.iter().any(|other| jump.is_undone_by(other));
+        // Sensors step once. Several steps together are how a front or a storm's edge is fitted.
+        let rough = |index: usize| {
+            let steps = jumps.iter().filter(|other| other.index == index && other.stays && index != jump.index);
+            let lasting = steps.filter(|step| !returns || !jumps.iter().any(|other| step.is_undone_by(other)));
+            left[index] + lasting.map(|step| step.metres).sum::<f64>()
+        };
+        let before = rms((jump.index.saturating_sub(AROUND)..jump.index).map(rough));
+        let after = rms((jump.index + 1..(jump.index + 1 + AROUND).min(count)).map(rough));
+        let beside = [jump.index.wrapping_sub(1), jump.index + 1]
+            .map(|index| changes.get(index).map_or(0.0, |change| change.abs()));
+        let ramp = if returns { 0.0 } else { beside[0].max(beside[1]) / 3.0 };
+        let scale = before.max(after).max(ramp).max(evidence.usual.innovation);
+        Jump { stays: !returns, sigmas: jump.metres.abs() / scale, ..*jump }
+    };
+    jumps.iter().map(measured).collect()
 }

@@ -63,7 +63,9 @@ impl Verifier for TideVerifier {
             summary: String::new(),
             evidence: report(&evidence, weather.as_ref(), &rivals),
         };
-        if let Some(rival) = winner(if failed.is_empty() { DECISIVE } else { 1.0 }) {
+        // Restarts that disagree show that the weather is unknown, not that it is unlikely.
+        let plausible = failed.iter().all(|name| *name == "ensemble");
+        if let Some(rival) = winner(if plausible { DECISIVE } else { 1.0 }) {
             (finding.verdict, finding.fault) = (Verdict::SensorFault, Some(rival.fault));
             (finding.from, finding.to) = (rival.span.from, rival.span.to);
             finding.summary = format!("The gauge {}.", rival.claim);
@@ -83,7 +85,7 @@ impl Verifier for TideVerifier {
             format!("{water}, which is ordinary here, and no fault shows.")
         } else if !failed.is_empty() {
             format!("{water}; no fault shows, but the weather it needs fails on {}.", failed.join(" and "))
-        } else if is_unsettled(&evidence) {
+        } else if evidence.last_broken.is_some_and(|time| time > case.time - HOUR) {
             format!("{water} after a jump that only later readings can explain.")
         } else {
             finding.verdict = Verdict::Physical;
@@ -95,11 +97,6 @@ impl Verifier for TideVerifier {
         };
         Ok(finding)
     }
-}
-
-/// Whether the inline tests doubt the last hour.
-fn is_unsettled(evidence: &Evidence) -> bool {
-    evidence.hours.back().is_some_and(|hour| hour.broken > 0.0)
 }
 
 fn weather(evidence: &Evidence, case: &Case) -> Option<Weather> {

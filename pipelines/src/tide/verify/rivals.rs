@@ -4,7 +4,7 @@ use driftline_operators::domain::Fault;
 use driftline_operators::time::{HOUR, Time};
 
 use super::jumps::{self, Jump};
-use super::{median, rms};
+use super::{DECISIVE, median, rms};
 use crate::tide::evidence::{Evidence, Sample, Span};
 use crate::tide::hours;
 use crate::tide::screen::{RANGE_METRES, SETTLED_HOURS, tide_fault};
@@ -28,7 +28,7 @@ pub fn rivals(evidence: &Evidence, since: Time) -> Vec<Rival> {
     let jumps = jumps::find(evidence, first);
     let found = [
         flat_line(evidence),
-        out_of_range(evidence, first),
+        out_of_range(evidence, first).or_else(|| lurch(evidence, first)),
         distorted_tide(evidence),
         noise(evidence),
         spikes(evidence, &jumps),
@@ -72,6 +72,26 @@ fn out_of_range(evidence: &Evidence, first: usize) -> Option<Rival> {
     })
 }
 
+/// Metres of change within an hour, out of ordinary water and to one side only. A storm builds up first, and a tsunami
+/// swings both ways.
+fn lurch(evidence: &Evidence, first: usize) -> Option<Rival> {
+    const METRES: f64 = 3.5;
+    let samples = &evidence.samples;
+    let far = |sample: &Sample| residual(evidence, sample).abs() > METRES;
+    let (start, last) = (first + samples[first..].iter().position(far)?, samples.iter().rposition(far)?);
+    let (time, reached) = (samples[start].time, residual(evidence, &samples[start]));
+    let mut hour_before = samples[..start].iter().rev().take_while(|sample| time.saturating_sub(sample.time) <= HOUR);
+    let sudden = hour_before.any(|sample| residual(evidence, sample).abs() < 0.15 * METRES);
+    let one_sided = samples[first..].iter().all(|sample| residual(evidence, sample) / reached > -0.25);
+    let waited = samples.last()?.time.saturating_sub(time) >= HOUR;
+    (sudden && one_sided && waited && evidence.usual.fitted_hours > 0.0).then(|| Rival {
+        fault: Fault::Range,
+        span: span_of(samples, start, last),
+        strength: CERTAIN,
+        claim: format!("moved {reached:+.1} m from the tide within an hour, with no storm before it and no swing back"),
+    })
+}
+
 fn distorted_tide(evidence: &Evidence) -> Option<Rival> {
     let found = tide_fault(&evidence.hours, evidence.usual.tide_scatter)?;
     let claim = format!(
@@ -82,19 +102,22 @@ fn distorted_tide(evidence: &Evidence) -> Option<Rival> {
         found.hours,
     );
     let span = Span { from: evidence.hours_end - found.hours as Time * HOUR, to: evidence.hours_end };
-    let strength = found.strength * 1.5;
+    // Days of agreement are already the test against weather.
+    let strength = found.strength * DECISIVE;
     (evidence.usual.fitted_hours >= SETTLED_HOURS).then_some(Rival { fault: found.fault, span, strength, claim })
 }
 
 /// Roughness in most of the newest readings, with no more memory than white noise. Seiches and tsunamis have more.
 fn noise(evidence: &Evidence) -> Option<Rival> {
-    let count = ((8 * HOUR / evidence.usual.cadence) as usize).clamp(14, 120);
+    let count = ((12 * HOUR / evidence.usual.cadence) as usize).clamp(16, 240);
     let first = evidence.samples.len().checked_sub(count).filter(|_| evidence.usual.fitted_hours >= SETTLED_HOURS)?;
     let (changes, innovations) = (&jumps::changes(evidence)[first..], &jumps::innovations(evidence)[first..]);
     let size = rms(changes.iter().copied()).max(1e-6);
     // White noise gives -0.5.
     let memory = changes.windows(2).map(|pair| pair[0] * pair[1]).sum::<f64>() / (count as f64 * size * size);
-    let roughness = 1.48 * median(innovations.iter().map(|innovation| innovation.abs()));
+    // Both halves must be rough, or a burst of spikes would pass.
+    let halves = innovations.chunks(count.div_ceil(2)).map(|half| 1.48 * median(half.iter().map(|miss| miss.abs())));
+    let roughness = halves.fold(f64::MAX, f64::min);
     let allowed = (2.5 * evidence.usual.innovation).max(0.012) * storm_allowance(evidence, &evidence.samples[first..]);
     Some(Rival {
         fault: Fault::Noise,
@@ -118,14 +141,8 @@ fn strongest<'a>(evidence: &Evidence, jumps: impl Iterator<Item = &'a Jump>) -> 
     jumps.map(|jump| (jump, strength(evidence, jump))).max_by(|one, other| one.1.total_cmp(&other.1))
 }
 
-/// The step that undoes this one within a few readings, if there is one.
-fn partner<'a>(jump: &Jump, jumps: &'a [Jump]) -> Option<&'a Jump> {
-    let undoes = |other: &&Jump| (other.metres + jump.metres).abs() < 0.3 * jump.metres.abs();
-    jumps.iter().filter(|other| other.stays && other.index.abs_diff(jump.index) <= 6).find(undoes)
-}
-
 fn spikes(evidence: &Evidence, jumps: &[Jump]) -> Option<Rival> {
-    let spikes = || jumps.iter().filter(|jump| !jump.stays || partner(jump, jumps).is_some());
+    let spikes = || jumps.iter().filter(|jump| !jump.stays);
     let (largest, best) = strongest(evidence, spikes())?;
     let mut clear = spikes().filter(|jump| strength(evidence, jump) >= best.min(1.0)).map(|jump| jump.index);
     let first = clear.next()?;
@@ -138,8 +155,7 @@ fn spikes(evidence: &Evidence, jumps: &[Jump]) -> Option<Rival> {
 }
 
 fn offset(evidence: &Evidence, jumps: &[Jump]) -> Option<Rival> {
-    let (step, strength) =
-        strongest(evidence, jumps.iter().filter(|jump| jump.stays && partner(jump, jumps).is_none()))?;
+    let (step, strength) = strongest(evidence, jumps.iter().filter(|jump| jump.stays))?;
     Some(Rival {
         fault: Fault::Offset,
         span: span_of(&evidence.samples, step.index, evidence.samples.len() - 1),
@@ -154,7 +170,8 @@ fn drift(evidence: &Evidence) -> Option<Rival> {
     let newest = evidence.hours.iter().rev().take(HOURS).map(|hour| f64::from(hour.residual));
     let known: Vec<f64> = newest.filter(|residual| !residual.is_nan()).collect();
     let typical = median(known.iter().copied());
-    let limit = if typical < 0.0 { 6.0 } else { 12.0 } * evidence.usual.residual.max(0.12);
+    // Hurricanes can hold water 1.5 m below the tide, or 3 m above it, for most of a day.
+    let limit = if typical < 0.0 { 1.0 } else { 2.0 } * (8.0 * evidence.usual.residual).max(1.5);
     (known.len() > HOURS / 2 && evidence.usual.fitted_hours >= SETTLED_HOURS).then(|| Rival {
         fault: Fault::Drift,
         span: Span { from: evidence.hours_end - HOURS as Time * HOUR, to: evidence.hours_end },

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::stored::StoredError;
 use crate::time::{Time, rfc3339};
 
 /// A named quantity: a column of the readings, or an input of an encoder.
@@ -37,6 +38,9 @@ pub trait Domain: Send + Sync {
     /// The state for a stream that has just appeared.
     fn front_end(&self) -> Box<dyn FrontEnd>;
 
+    /// The front end that [`FrontEnd::save`] wrote, in this release or an earlier one.
+    fn restore(&self, saved: &[u8]) -> Result<Box<dyn FrontEnd>, StoredError>;
+
     /// `None` for a domain without physics, whose alerts get no verdict.
     fn verifier(&self) -> Option<Arc<dyn Verifier>>;
 }
@@ -44,7 +48,7 @@ pub trait Domain: Send + Sync {
 /// Turns one stream's readings into encoder steps, and judges each reading as it comes.
 ///
 /// Its output may depend on nothing but the readings it was given.
-pub trait FrontEnd {
+pub trait FrontEnd: dyn_clone::DynClone + Send + Sync {
     /// Takes the next reading and appends the steps that it completes.
     ///
     /// Times rise strictly. `values` follows [`Profile::channels`]; NaN is a missing value, and any finite number
@@ -53,7 +57,12 @@ pub trait FrontEnd {
 
     /// Everything that the [`Verifier`] needs to judge an episode that began at `onset`, as JSON under 256 KB.
     fn evidence(&self, onset: Time) -> serde_json::Value;
+
+    /// The whole state. Once restored, it gives the same output to the bit as if it had never stopped.
+    fn save(&self) -> Vec<u8>;
 }
+
+dyn_clone::clone_trait_object!(FrontEnd);
 
 /// What a front end made of one reading.
 #[derive(Clone, Copy, Debug, PartialEq)]

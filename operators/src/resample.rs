@@ -1,5 +1,7 @@
 //! Irregular readings to evenly spaced means.
 
+use serde::{Deserialize, Serialize};
+
 use crate::time::Time;
 
 /// Gaps longer than this many bins are shortened to it, which bounds the work that one reading can cause.
@@ -17,7 +19,9 @@ pub struct Bin<const WIDTH: usize> {
 ///
 /// A bin closes on a reading at or after its end. With hourly bins, 1 at 00:30, 3 at 01:00 and 5 at 03:00 give
 /// 2 for 01:00, NaN for 02:00 and 5 for 03:00.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(bound(serialize = "[f64; WIDTH]: Serialize, [u32; WIDTH]: Serialize"))]
+#[serde(bound(deserialize = "[f64; WIDTH]: Deserialize<'de>, [u32; WIDTH]: Deserialize<'de>"))]
 pub struct Resampler<const WIDTH: usize> {
     step: Time,
     open_end: Option<Time>,

@@ -1,7 +1,9 @@
 //! A running mean that needs no starting value.
 
+use serde::{Deserialize, Serialize};
+
 /// An exponential mean whose memory grows with its age, so that a stream's rough first days soon stop counting.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Average {
     pub mean: f64,
     age: f64,

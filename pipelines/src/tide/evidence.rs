@@ -4,6 +4,7 @@
 
 use std::collections::VecDeque;
 
+use bytemuck::{Pod, Zeroable};
 use driftline_operators::time::{MILLISECOND, Time};
 use serde::{Deserialize, Serialize};
 
@@ -46,7 +47,8 @@ pub struct Usual {
     pub tide_scatter: TideScatter,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, Pod, Zeroable)]
+#[repr(C)]
 #[serde(from = "(i64, i32, i32)", into = "(i64, i32, i32)")]
 pub struct Sample {
     pub time: Time,
@@ -61,7 +63,8 @@ impl Sample {
 }
 
 /// Means over an hour; NaN where nothing was measured.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, Pod, Zeroable)]
+#[repr(C)]
 #[serde(from = "[Option<i32>; 7]", into = "[Option<i32>; 7]")]
 pub struct Hour {
     pub residual: f32,

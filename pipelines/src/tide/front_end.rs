@@ -5,12 +5,13 @@ use std::collections::VecDeque;
 use driftline_operators::domain::{Fault, FrontEnd, Observation, Quality, Steps};
 use driftline_operators::resample::Resampler;
 use driftline_operators::time::{HOUR, SECOND, Time};
+use serde::{Deserialize, Serialize};
 
 use super::average::Average;
 use super::evidence::{Evidence, HOURS, Hour, SAMPLES, Sample, Usual};
 use super::harmonics::HarmonicFit;
 use super::screen::{FlatLine, Jumps, RANGE_METRES, SETTLED_HOURS, TideMatch};
-use super::{DISCHARGE, LEVEL, PRESSURE, WIND_DIRECTION, WIND_SPEED, YEAR_HOURS, hours};
+use super::{DISCHARGE, LEVEL, PRESSURE, WIND_DIRECTION, WIND_SPEED, YEAR_HOURS, hours, saved};
 
 /// Metres for one unit of a feature, and the value that features approach but never reach.
 const FEATURE_METRES: f32 = 0.2;
@@ -22,7 +23,7 @@ const FARTHEST_METRES: f64 = 1e4;
 /// Noise or a changed tide that lasts this long is the gauge's new normal, and is learnt.
 const PATIENCE_HOURS: f64 = 14.0 * 24.0;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TideFrontEnd {
     last_time: Option<Time>,
     /// The usual time between levels.
@@ -41,7 +42,9 @@ pub struct TideFrontEnd {
     tide_match: TideMatch,
     /// The fields of an [`Hour`], then the share of readings that were suspect.
     resampler: Resampler<8>,
+    #[serde(with = "saved::rows")]
     samples: VecDeque<Sample>,
+    #[serde(with = "saved::rows")]
     hours: VecDeque<Hour>,
     hours_end: Time,
     last_broken: Option<Time>,
@@ -223,6 +226,10 @@ impl FrontEnd for TideFrontEnd {
             },
         })
     }
+
+    fn save(&self) -> Vec<u8> {
+        saved::save(self)
+    }
 }
 
 /// Wind from the east and the north, pressure and discharge. Impossible values, such as 999, count as missing.
@@ -238,6 +245,8 @@ fn keep<Row>(newest: &mut VecDeque<Row>, most: usize, row: Row) {
     if newest.len() == most {
         newest.pop_front();
     }
+    // Doubling would overshoot after a clone or a restore.
+    newest.reserve_exact(most - newest.len());
     newest.push_back(row);
 }
 

@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use driftline_operators::time::{HOUR, MINUTE, Time};
 use nalgebra::{Complex, DMatrix, DVector, SVector};
+use serde::{Deserialize, Serialize};
 
 use super::constituents::{CONSTITUENTS, COUNT, SPECIES, equilibrium};
 use super::{YEAR_HOURS, hours};
@@ -36,7 +37,7 @@ fn rotation(hours: f64) -> [Complex<f64>; COUNT] {
 }
 
 /// The equilibrium tide at a moving instant. Evenly spaced instants cost one multiplication a constituent.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Phasors {
     values: Spectrum,
     time: Time,
@@ -74,7 +75,7 @@ impl Phasors {
 }
 
 /// Readings with no long pause among them.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Run {
     first: Time,
     last: Time,
@@ -83,7 +84,7 @@ struct Run {
 }
 
 /// Sums over the readings since the last refit.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Batch {
     hours: f64,
     error: f64,
@@ -98,7 +99,7 @@ impl Batch {
 }
 
 /// A gauge's tide, learnt from its readings. Call [`Self::predict`] for each, then [`Self::learn`] if it is sound.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HarmonicFit {
     phasors: Phasors,
     /// `amplitude·exp(i·phase lag)`.

@@ -5,6 +5,7 @@ pub mod constituents;
 mod evidence;
 mod front_end;
 pub mod harmonics;
+mod saved;
 mod screen;
 pub mod shallow_water;
 pub mod simulate;
@@ -13,6 +14,7 @@ mod verify;
 use std::sync::Arc;
 
 use driftline_operators::domain::{Channel, Domain, FrontEnd, Profile, Verifier};
+use driftline_operators::stored::StoredError;
 use driftline_operators::time::{HOUR, Time};
 
 pub const PROFILE: Profile = Profile {
@@ -56,6 +58,10 @@ impl Domain for Tide {
 
     fn front_end(&self) -> Box<dyn FrontEnd> {
         Box::new(front_end::TideFrontEnd::new())
+    }
+
+    fn restore(&self, saved: &[u8]) -> Result<Box<dyn FrontEnd>, StoredError> {
+        Ok(Box::new(saved::restore(saved)?))
     }
 
     fn verifier(&self) -> Option<Arc<dyn Verifier>> {

@@ -1,6 +1,7 @@
 //! A level that stays put while the tide should be moving it.
 
 use driftline_operators::time::{HOUR, MINUTE, Time};
+use serde::{Deserialize, Serialize};
 
 use crate::tide::evidence::Span;
 
@@ -22,7 +23,7 @@ const STILLNESS: [Stillness; 5] = [
 ];
 
 /// The readings since the level last left a band, with the lowest and highest level and tide among them.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Still {
     since: Time,
     readings: u32,
@@ -30,7 +31,7 @@ struct Still {
     tide: (f64, f64),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FlatLine {
     stills: [Still; STILLNESS.len()],
     pub latest: Option<Span>,

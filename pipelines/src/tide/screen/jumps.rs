@@ -28,7 +28,7 @@ pub fn change_between(earlier: (Time, f64), later: (Time, f64), cadence: Time) -
 }
 
 /// Readings that are not believed, since a jump at `since` away from `from` metres.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Excursion {
     since: Time,
     from: f64,
@@ -36,7 +36,7 @@ struct Excursion {
 }
 
 /// An autoregression on changes of the residual, learnt by normalised least mean squares, and tests on what it misses.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Jumps {
     last: Option<(Time, f64)>,
     changes: SVector<f32, LAGS>,

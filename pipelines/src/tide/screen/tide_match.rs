@@ -116,7 +116,7 @@ pub fn tide_fault(hours: &VecDeque<Hour>, scatter: TideScatter) -> Option<TideFa
 }
 
 /// Runs [`tide_fault`] every few hours, and learns the scatter that it needs.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TideMatch {
     unexplained: Average,
     ratios: [Average; 2],

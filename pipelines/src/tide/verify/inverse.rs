@@ -182,12 +182,12 @@ fn normal_equations(responses: &DMatrix<f64>, problem: &Problem) -> (DMatrix<f64
     let residual = DVector::from_fn(WINDOW, |hour, _| known(hour, problem.residual[hour]));
     let (mut matrix, mut vector) = (rows.transpose() * &rows, rows.tr_mul(&residual));
 
-    // A measurement at the gauge pins the forcing over the shelf to within a third of an ordinary departure.
+    // A measurement at the gauge pins the forcing over the shelf to within a sixth of an ordinary departure.
     for ((driver, range), measured) in layout().skip(1).zip([&problem.pressure, &problem.discharge]) {
         for (index, knot) in range.enumerate() {
             let hour = (index * driver.knot_hours).checked_sub(SPAN - WINDOW + 1);
             if let Some(value) = hour.map(|hour| measured[hour]).filter(|value| !value.is_nan()) {
-                let weight = (3.0 / driver.scale).powi(2);
+                let weight = (6.0 / driver.scale).powi(2);
                 matrix[(knot, knot)] += weight;
                 vector[knot] += weight * value;
             }

@@ -1,0 +1,3 @@
+//! The tide domain, through the interface that the engine uses.
+
+mod saved;

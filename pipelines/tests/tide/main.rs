@@ -1,3 +1,7 @@
 //! The tide domain, through the interface that the engine uses.
 
+mod harmonics;
+mod real;
 mod saved;
+mod simulated;
+mod watch;

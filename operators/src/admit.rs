@@ -7,7 +7,7 @@ use driftline_client::{BatchVerifier, Claim, Decoder, KeyError, Link, MESSAGE_TA
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::feed::{Content, Epoch, Feed};
+use crate::feed::{Content, Epoch};
 use crate::output::{Output, Reason, Refusal, Rejection};
 use crate::pipeline::Pipeline;
 use crate::registry::Registry;
@@ -16,8 +16,11 @@ use crate::time::Time;
 /// Readings on their way to the worker that owns their stream.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Delivery {
+    /// An index into the epoch's pipelines.
+    pub pipeline: usize,
     /// The index in the epoch's feed, which restores order after the exchange.
     pub entry: u32,
+    pub partition: i32,
     pub stream: String,
     pub wall_time: Time,
     /// The actor whose signature was verified.
@@ -45,28 +48,26 @@ impl Admission {
         Ok(Self { decoder: Decoder::default(), verifier: BatchVerifier::new()?, likely_key: HashMap::default() })
     }
 
-    /// Checks the entries in `share`. Those that pass come back in no particular order.
-    pub fn admit(
-        &mut self,
-        pipeline: &Pipeline,
-        epoch: &Epoch,
-        feed: &Feed,
-        share: Range<usize>,
-        output: &mut Output,
-    ) -> Vec<Delivery> {
+    /// Checks the entries in `share` of one pipeline's feed. Those that pass come back in no particular order.
+    pub fn admit(&mut self, epoch: &Epoch, number: usize, share: Range<usize>, output: &mut Output) -> Vec<Delivery> {
+        let (pipeline, feed) = (&epoch.setup.pipelines[number], &epoch.input.feeds[number]);
         let (began, channels) = (Instant::now(), pipeline.channel_names());
         let (mut admitted, mut unverified) = (Vec::with_capacity(share.len()), Vec::new());
         for index in share {
             let entry = &feed.entries[index];
             let mut delivery = Delivery {
-                entry: index as u32,
+                pipeline: number,
+                entry: (feed.first + index) as u32,
+                partition: entry.origin.source,
                 stream: String::new(),
-                wall_time: epoch.wall_time,
+                wall_time: epoch.input.wall_time,
                 signed: None,
                 readings: Readings::default(),
             };
             let checked = match &entry.content {
-                Content::Message => self.read(pipeline, &epoch.registry, &channels, feed.bytes(entry), &mut delivery),
+                Content::Message => {
+                    self.read(pipeline, &epoch.setup.registry, &channels, feed.bytes(entry), &mut delivery)
+                }
                 Content::BadRow(problem) => Err(Reason::Malformed.because(problem)),
                 Content::Row { stream, time, values } => {
                     delivery.stream.push_str(stream);

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use crate::time::{Time, YEAR};
 
 /// Five years of three-day blocks.
@@ -9,13 +11,14 @@ const REMEMBERED_BLOCKS: usize = 600;
 
 /// Neighbouring values of a statistic are correlated, and one excursion makes one alert. So the past is cut into
 /// blocks about as long as an excursion, and the threshold is the height that the budgeted number of blocks reached.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Calibration {
     starting: f64,
     block: Time,
     alerts_per_block: f64,
     /// The end and peak of the block under way.
     open: Option<(Time, f64)>,
+    #[serde(with = "crate::stored::rows")]
     peaks: VecDeque<f64>,
     threshold: f64,
 }
@@ -24,6 +27,11 @@ impl Calibration {
     pub fn new(starting: f64, alerts_per_year: f64, block: Time) -> Self {
         let alerts_per_block = alerts_per_year * block as f64 / YEAR as f64;
         Self { starting, block, alerts_per_block, open: None, peaks: VecDeque::new(), threshold: starting }
+    }
+
+    /// Takes on the budget of `other`, from the end of the block under way.
+    pub fn adopt_budget(&mut self, other: &Self) {
+        self.alerts_per_block = other.alerts_per_block * (self.block as f64 / other.block as f64);
     }
 
     pub fn threshold(&self) -> f64 {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use driftline_client::{Digest, Link};
+use serde::{Deserialize, Serialize};
 
 use crate::output::{Reason, Refusal};
 
@@ -24,7 +25,7 @@ pub enum Outcome {
     Refused(Refusal),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Gap {
     missing: Range<u64>,
     /// The `leaf_hash` before the gap, and the `prev_hash` claimed after it.
@@ -32,12 +33,20 @@ struct Gap {
     after: Digest,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Known {
+    seq: u64,
+    leaf_hash: Digest,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Chain {
     next: u64,
     head: Digest,
     gaps: Vec<Gap>,
-    accepted: VecDeque<(u64, Digest)>,
+    #[serde(with = "crate::stored::rows")]
+    accepted: VecDeque<Known>,
     /// So that resending a fork does not count against its actor again.
     forks: VecDeque<Digest>,
 }
@@ -65,12 +74,17 @@ impl Chain {
             self.compare_with_past(link)
         };
         if matches!(outcome, Outcome::Accepted | Outcome::AfterGap(_)) {
-            remember(&mut self.accepted, (link.seq, link.leaf_hash));
+            remember(&mut self.accepted, Known { seq: link.seq, leaf_hash: link.leaf_hash });
         }
         if self.gaps.len() > OPEN_GAPS {
             self.gaps.remove(0);
         }
         outcome
+    }
+
+    fn shrink(&mut self) {
+        self.accepted.drain(..self.accepted.len().saturating_sub(REMEMBERED_LINKS_OF_OLD_CHAINS));
+        self.accepted.shrink_to_fit();
     }
 
     fn extend(&mut self, link: &Link) -> Outcome {
@@ -102,8 +116,8 @@ impl Chain {
 
     fn compare_with_past(&mut self, link: &Link) -> Outcome {
         let seq = link.seq;
-        match self.accepted.iter().rev().find(|(known, _)| *known == seq) {
-            Some((_, first)) if *first == link.leaf_hash || self.forks.contains(&link.leaf_hash) => Outcome::Repeat,
+        match self.accepted.iter().rev().find(|known| known.seq == seq) {
+            Some(first) if first.leaf_hash == link.leaf_hash || self.forks.contains(&link.leaf_hash) => Outcome::Repeat,
             Some(_) => {
                 remember(&mut self.forks, link.leaf_hash);
                 let detail = format!(
@@ -118,19 +132,34 @@ impl Chain {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct ActorChains {
     chains: BTreeMap<u64, Chain>,
     /// Chains below this were forgotten. Taking one for new would let anyone resend it.
     floor: u64,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Chains {
     actors: Vec<(String, ActorChains)>,
 }
 
 impl Chains {
+    /// Keeps little more than it takes to refuse old messages.
+    pub fn shrink(&mut self) {
+        self.actors.iter_mut().flat_map(|(_, actor)| actor.chains.values_mut()).for_each(Chain::shrink);
+    }
+
+    /// Each actor's newest chain.
+    pub fn describe(&self) -> Vec<serde_json::Value> {
+        let describe = |(name, actor): &(String, ActorChains)| {
+            let (id, chain) = actor.chains.last_key_value()?;
+            let missing: u64 = chain.gaps.iter().map(|gap| gap.missing.end - gap.missing.start).sum();
+            Some(serde_json::json!({"actor_id": name, "chain": id, "next_seq": chain.next, "missing": missing}))
+        };
+        self.actors.iter().filter_map(describe).collect()
+    }
+
     /// Takes a link whose signature has been verified. A refusal leaves the chain as it was.
     pub fn accept(&mut self, actor: &str, link: &Link) -> Outcome {
         let index = self.actors.iter().position(|(name, _)| name == actor).unwrap_or_else(|| {
@@ -157,10 +186,7 @@ impl Chains {
         {
             *floor = (*floor).max(oldest + 1);
         }
-        for old in chains.values_mut().rev().skip(1) {
-            old.accepted.drain(..old.accepted.len().saturating_sub(REMEMBERED_LINKS_OF_OLD_CHAINS));
-            old.accepted.shrink_to_fit();
-        }
+        chains.values_mut().rev().skip(1).for_each(Chain::shrink);
         chains.insert(link.chain, chain);
         outcome
     }

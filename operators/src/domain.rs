@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_repr::{Deserialize_repr, Serialize_repr};
 
 use crate::stored::StoredError;
 use crate::time::{Time, rfc3339};
@@ -77,17 +78,19 @@ pub struct Observation {
     pub suspect: Option<Fault>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize_repr, Deserialize_repr)]
+#[repr(u8)]
 pub enum Quality {
-    Observed,
-    Missing,
-    Suspect,
+    Observed = 0,
+    Missing = 1,
+    Suspect = 2,
 }
 
 /// Encoder steps, oldest first.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Steps {
     /// One row of [`Profile::features`] for each step. Finite.
+    #[serde(with = "crate::stored::rows")]
     pub features: Vec<f32>,
     pub quality: Vec<Quality>,
 }
@@ -157,6 +160,8 @@ pub enum AlertKind {
     Novelty,
     /// The stream's mix of patterns has shifted over a long span.
     Regime,
+    /// It stopped reporting.
+    Silence,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

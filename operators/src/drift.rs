@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 /// The windows that count as recent. Older ones join the baseline.
 pub const RECENT_WINDOWS: usize = 60;
 /// The model's starting occupancy weighs as much as this many of the stream's own windows.
@@ -17,7 +19,7 @@ pub struct Divergence {
     pub psi: f64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Occupancy {
     baseline: Vec<f64>,
     recent: VecDeque<usize>,
@@ -47,6 +49,11 @@ impl Occupancy {
     /// Whether the baseline holds at least as many of the stream's own windows as the recent span does.
     pub fn has_own_baseline(&self) -> bool {
         self.own_windows >= RECENT_WINDOWS
+    }
+
+    /// How many more sound windows it takes to have a baseline of its own.
+    pub fn windows_wanted(&self) -> usize {
+        (2 * RECENT_WINDOWS).saturating_sub(self.own_windows + self.recent.len())
     }
 
     /// Zero until the first window.

@@ -1,5 +1,7 @@
 //! When alerts open and close, and when an open one is verified again.
 
+use serde::{Deserialize, Serialize};
+
 use crate::domain::Fault;
 use crate::time::Time;
 
@@ -22,13 +24,13 @@ pub enum Transition {
 }
 
 /// When an episode began, and when it fired, from which its id is derived.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Episode {
     pub onset: Time,
     pub fired: Time,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Firing {
     episode: Episode,
     last_unusual: Time,
@@ -38,7 +40,7 @@ struct Firing {
 }
 
 /// Short episodes: the last few steps are unlike the past, or fail a fault test.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NoveltyEpisodes {
     step: Time,
     rising_since: Option<Time>,
@@ -101,7 +103,7 @@ impl NoveltyEpisodes {
 }
 
 /// A threshold with hysteresis, for statistics that come once a window.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Trigger {
     rising_since: Option<Time>,
     /// With the threshold as it was on firing: calibration goes on to learn from the episode itself.

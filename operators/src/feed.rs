@@ -1,19 +1,22 @@
-//! One pipeline's input in one epoch.
+//! The input of one epoch.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::registry::Registry;
+use serde::{Deserialize, Serialize};
+
+use crate::order::Order;
+use crate::pipeline::Setup;
 use crate::time::Time;
 
 /// Where an entry came from: a partition and offset, or a file's number and line.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Origin {
     pub source: i32,
     pub position: i64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Content {
     /// The entry's bytes are a JSON message.
     Message,
@@ -23,17 +26,22 @@ pub enum Content {
     BadRow(String),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
     pub origin: Origin,
     pub content: Content,
     bytes: Range<usize>,
 }
 
-/// Every worker reads its share from one copy. Entries are processed in the order that they stand in.
-#[derive(Clone, Debug, Default)]
+/// One pipeline's input. Every worker reads its share from one copy. Entries are processed in the order that they stand in.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Feed {
     pub entries: Vec<Entry>,
+    /// Where `entries` begins in the whole feed, of which another process may hold only a part.
+    pub first: usize,
+    /// The partitions that have messages still unread.
+    pub behind: Vec<i32>,
+    #[serde(with = "serde_bytes")]
     bytes: Vec<u8>,
     values: Vec<f64>,
 }
@@ -65,15 +73,40 @@ impl Feed {
     pub fn byte_count(&self) -> usize {
         self.bytes.len()
     }
+
+    /// The `index`th of `count` even runs of entries.
+    pub fn share(&self, index: usize, count: usize) -> Range<usize> {
+        self.entries.len() * index / count..self.entries.len() * (index + 1) / count
+    }
+
+    /// A copy of some entries, for another process.
+    pub fn part(&self, entries: Range<usize>) -> Self {
+        let mut part =
+            Self { first: entries.start, behind: self.behind.clone(), values: self.values.clone(), ..Self::default() };
+        self.entries[entries]
+            .iter()
+            .for_each(|entry| part.push(entry.origin, self.bytes(entry), entry.content.clone()));
+        part
+    }
+}
+
+/// What happens in an epoch. Orders come first, then the feeds, then the sweep.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Input {
+    pub orders: Vec<Order>,
+    /// One for each pipeline, or none at all.
+    pub feeds: Vec<Feed>,
+    pub wall_time: Time,
+    /// Look for streams that have fallen silent by `wall_time`.
+    pub sweep: bool,
+    /// No input will follow, so readings that wait for earlier ones go on.
+    pub last: bool,
+    /// Hand back every stream as the epoch leaves it, for a snapshot.
+    pub freeze: bool,
 }
 
 /// Everything that the dataflow is given at one timestamp.
-#[derive(Clone, Debug)]
 pub struct Epoch {
-    /// One for each pipeline.
-    pub feeds: Vec<Feed>,
-    pub registry: Arc<Registry>,
-    pub wall_time: Time,
-    /// No input will follow, so readings that wait for earlier ones go on.
-    pub last: bool,
+    pub setup: Arc<Setup>,
+    pub input: Input,
 }

@@ -6,14 +6,15 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use serde::{Deserialize, Serialize};
+
 use crate::model::{Codebook, nearest};
 use crate::monitor::Assigned;
-use crate::shard::Slot;
 
 /// How many of each stream's latest windows the views hold. Older ones are retracted.
 pub const FLEET_WINDOWS: usize = 30;
 /// Fixed-point units in one codebook radius.
-const UNITS_PER_RADIUS: f32 = 4096.0;
+const UNITS_PER_RADIUS: f32 = 1024.0;
 /// An online centroid is the mean of its members and of this many copies of the frozen centroid.
 const ANCHOR_WEIGHT: f64 = 8.0;
 
@@ -21,14 +22,14 @@ const ANCHOR_WEIGHT: f64 = 8.0;
 pub type Mass = Vec<i64>;
 
 /// A row that enters (`diff` 1) or leaves (`diff` -1) a view. Retractions sort first.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum FleetChange {
     Occupancy { diff: isize, cluster: usize, windows: isize },
     Online { diff: isize, cluster: usize, mass: Mass },
 }
 
 /// The views' present contents, kept from their changes.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FleetView {
     /// Windows in each frozen cluster.
     pub occupancy: Vec<isize>,
@@ -42,7 +43,7 @@ impl FleetView {
     }
 
     /// Takes one epoch's changes, sorted.
-    pub fn apply(&mut self, codebook: &Codebook, changes: &[FleetChange]) {
+    pub fn apply<'a>(&mut self, codebook: &Codebook, changes: impl Iterator<Item = &'a FleetChange>) {
         for change in changes {
             match change {
                 FleetChange::Occupancy { diff, cluster, windows } => self.occupancy[*cluster] += diff * windows,
@@ -69,21 +70,26 @@ impl FleetView {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Member {
     frozen: usize,
     online: usize,
-    embedding: Box<[i32]>,
+    #[serde(with = "crate::stored::rows")]
+    embedding: Vec<i16>,
 }
 
 /// One worker's net effect on the views in one epoch, by cluster.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Contribution {
     pub occupancy: BTreeMap<usize, isize>,
     pub online: BTreeMap<usize, Mass>,
 }
 
 impl Contribution {
+    pub fn add_all(&mut self, members: &Members, sign: i64) {
+        members.0.iter().for_each(|member| self.add(member, sign));
+    }
+
     fn add(&mut self, member: &Member, sign: i64) {
         *self.occupancy.entry(member.frozen).or_default() += sign as isize;
         let mass = self.online.entry(member.online).or_insert_with(|| vec![0; 1 + member.embedding.len()]);
@@ -92,33 +98,22 @@ impl Contribution {
     }
 }
 
-/// The windows that one worker's streams have in the views.
-#[derive(Clone, Debug, Default)]
-pub struct Membership {
-    streams: Vec<VecDeque<Member>>,
-}
+/// The windows that one stream has in the views.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Members(VecDeque<Member>);
 
-impl Membership {
-    /// Assigns new windows to the online centroids of `view`, and retracts those that they push out.
-    pub fn update(&mut self, codebook: &Codebook, view: &FleetView, windows: Vec<(Slot, Assigned)>) -> Contribution {
-        let (mut contribution, scale) = (Contribution::default(), UNITS_PER_RADIUS / codebook.radius);
-        for (slot, Assigned { cluster, embedding }) in windows {
-            let online = nearest(&view.centroids, &embedding).0;
-            let member = Member {
-                frozen: cluster,
-                online,
-                embedding: embedding.iter().map(|value| (value * scale) as i32).collect(),
-            };
-            contribution.add(&member, 1);
-            self.streams.resize_with(self.streams.len().max(slot + 1), VecDeque::new);
-            let members = &mut self.streams[slot];
-            members.push_back(member);
-            if members.len() > FLEET_WINDOWS
-                && let Some(expired) = members.pop_front()
-            {
-                contribution.add(&expired, -1);
-            }
+impl Members {
+    /// Assigns a new window to the online centroids of `view`, and retracts the one that it pushes out.
+    pub fn push(&mut self, codebook: &Codebook, view: &FleetView, window: Assigned, contribution: &mut Contribution) {
+        if self.0.len() == FLEET_WINDOWS
+            && let Some(expired) = self.0.pop_front()
+        {
+            contribution.add(&expired, -1);
         }
-        contribution
+        let (online, scale) = (nearest(&view.centroids, &window.embedding).0, UNITS_PER_RADIUS / codebook.radius);
+        let embedding = window.embedding.iter().map(|value| (value * scale) as i16).collect();
+        let member = Member { frozen: window.cluster, online, embedding };
+        contribution.add(&member, 1);
+        self.0.push_back(member);
     }
 }

@@ -5,28 +5,29 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{Case, Finding, Verdict};
-use crate::pipeline::Pipeline;
+use crate::domain::{Case, Domain, Finding, Verdict};
 use crate::record::{Kind, Record, Subject, derive_id};
 use crate::time::{Time, rfc3339};
 
 const FORMAT: u32 = 1;
 
 /// A job's record, for an alert as it stands at `subject.time`.
-pub fn dispatch(subject: &Subject, alert_id: &str, case: &Case) -> Record {
+pub fn dispatch(subject: &Subject, domain: &str, alert_id: &str, case: &Case) -> Record {
     #[derive(Serialize)]
     struct Body<'a> {
         format: u32,
+        domain: &'a str,
         alert_id: &'a str,
         case: &'a Case,
     }
-    subject.record(Kind::Job, subject.id(&format!("job {alert_id}")), Body { format: FORMAT, alert_id, case })
+    subject.record(Kind::Job, subject.id(&format!("job {alert_id}")), Body { format: FORMAT, domain, alert_id, case })
 }
 
 #[derive(Deserialize)]
 struct Job {
     format: u32,
     id: String,
+    domain: String,
     alert_id: String,
     pipeline: String,
     stream: String,
@@ -37,13 +38,8 @@ struct Job {
     case: Case,
 }
 
-/// A verdict's id, from that of its job.
-pub fn verdict_id(job_id: &str) -> String {
-    derive_id(&[b"verdict", job_id.as_bytes()])
-}
-
 /// The verdict for a job. If the solver fails, the verdict is `inconclusive` and says why.
-pub fn solve(pipelines: &[Arc<Pipeline>], job: &[u8]) -> Result<Record, String> {
+pub fn solve(job: &[u8], domain_named: impl Fn(&str) -> Option<Arc<dyn Domain>>) -> Result<Record, String> {
     #[derive(Serialize)]
     struct Body<'a> {
         alert_id: &'a str,
@@ -54,16 +50,15 @@ pub fn solve(pipelines: &[Arc<Pipeline>], job: &[u8]) -> Result<Record, String> 
     if job.format != FORMAT {
         return Err(format!("the job has format {}, and this build reads format {FORMAT}", job.format));
     }
-    let pipeline = pipelines.iter().find(|pipeline| pipeline.name == job.pipeline);
-    let pipeline = pipeline.ok_or_else(|| format!("no pipeline is named {:?}", job.pipeline))?;
-    let verifier = pipeline.domain.verifier().ok_or_else(|| format!("pipeline {:?} has no verifier", job.pipeline))?;
+    let domain = domain_named(&job.domain).ok_or_else(|| format!("no domain is named {:?}", job.domain))?;
+    let verifier = domain.verifier().ok_or_else(|| format!("domain {:?} has no verifier", job.domain))?;
 
     let finding =
         catch_unwind(AssertUnwindSafe(|| verifier.verify(&job.case))).unwrap_or_else(|_| Err("it panicked".into()));
     let finding = finding.unwrap_or_else(|problem| Finding {
         verdict: Verdict::Inconclusive,
         fault: None,
-        channel: pipeline.profile().channels[0].name.to_owned(),
+        channel: domain.profile().channels[0].name.to_owned(),
         from: job.case.onset,
         to: job.time,
         summary: format!("The verifier failed: {problem}."),
@@ -76,5 +71,9 @@ pub fn solve(pipelines: &[Arc<Pipeline>], job: &[u8]) -> Result<Record, String> 
         attested: job.attested,
         model: &job.model,
     };
-    Ok(subject.record(Kind::Verdict(finding.verdict), verdict_id(&job.id), Body { alert_id: &job.alert_id, finding }))
+    Ok(subject.record(
+        Kind::Verdict(finding.verdict),
+        derive_id(&[b"verdict", job.id.as_bytes()]),
+        Body { alert_id: &job.alert_id, finding },
+    ))
 }

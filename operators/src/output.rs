@@ -1,14 +1,17 @@
 //! What the dataflow gives back for one pipeline in one epoch.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use driftline_client::FormatError;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::fleet::FleetChange;
+use crate::fleet::FleetView;
+use crate::order::Reply;
 use crate::record::Record;
+use crate::stream::Stream;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
     TooLarge,
@@ -48,7 +51,7 @@ impl Reason {
 }
 
 /// A reason, and a sentence that names the cause and the remedy.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Refusal {
     pub reason: Reason,
     pub detail: String,
@@ -69,7 +72,7 @@ impl From<FormatError> for Refusal {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Rejection {
     /// The entry's index in its feed. `None` for a reading that had been held back since an earlier entry.
     pub entry: Option<u32>,
@@ -78,13 +81,14 @@ pub struct Rejection {
     pub refusal: Refusal,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Tally {
     pub messages: u64,
     pub readings: u64,
     pub repeats: u64,
     pub strides: u64,
-    pub new_streams: u64,
+    /// Those monitored. Counted only in a sweep, and in the last epoch.
+    pub streams: u64,
     /// Time that workers spent parsing and checking signatures, in the encoder, and on the rest of their streams' work.
     pub attesting: Duration,
     pub encoding: Duration,
@@ -97,26 +101,33 @@ impl std::ops::AddAssign for Tally {
         self.readings += other.readings;
         self.repeats += other.repeats;
         self.strides += other.strides;
-        self.new_streams += other.new_streams;
+        self.streams += other.streams;
         self.attesting += other.attesting;
         self.encoding += other.encoding;
         self.analysing += other.analysing;
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Output {
     pub records: Vec<Record>,
     pub rejections: Vec<Rejection>,
-    pub fleet: Vec<FleetChange>,
+    pub replies: Vec<Reply>,
     pub tally: Tally,
+    /// Given with a sweep, and with the last epoch.
+    pub fleet: Option<FleetView>,
+    /// This process's streams, if the epoch asked for them.
+    #[serde(skip)]
+    pub frozen: Vec<Arc<Stream>>,
 }
 
 impl Output {
     pub fn absorb(&mut self, other: Self) {
         self.records.extend(other.records);
         self.rejections.extend(other.rejections);
-        self.fleet.extend(other.fleet);
+        self.replies.extend(other.replies);
+        self.frozen.extend(other.frozen);
+        self.fleet = self.fleet.take().or(other.fleet);
         self.tally += other.tally;
     }
 
@@ -124,6 +135,6 @@ impl Output {
     pub fn sort(&mut self) {
         self.records.sort_unstable();
         self.rejections.sort_unstable();
-        self.fleet.sort_unstable();
+        self.replies.sort_unstable();
     }
 }

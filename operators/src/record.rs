@@ -24,6 +24,8 @@ pub enum Kind {
     Verdict(Verdict),
     Quarantine,
     Rejected,
+    /// An operator's command, or a reload.
+    Command,
 }
 
 impl Kind {
@@ -37,6 +39,7 @@ impl Kind {
             Self::Verdict(_) => "verdict",
             Self::Quarantine => "quarantine",
             Self::Rejected => "rejected",
+            Self::Command => "command",
         }
     }
 }
@@ -116,6 +119,21 @@ pub struct Alert {
     pub summary: String,
 }
 
+impl Alert {
+    pub fn record(
+        subject: &Subject,
+        id: String,
+        kind: AlertKind,
+        state: AlertState,
+        onset: Time,
+        warming_up: bool,
+        cause: Cause,
+    ) -> Record {
+        let alert = Self { kind, state, onset, warming_up, cause, summary: cause.summary(state) };
+        subject.record(Kind::Alert(kind, state), id, alert)
+    }
+}
+
 /// The statistic that opened or closed an episode.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(tag = "statistic", rename_all = "snake_case")]
@@ -137,6 +155,24 @@ pub enum Cause {
         score: f64,
         threshold: f64,
     },
+    Silence {
+        usual_interval_seconds: f64,
+    },
+    /// No statistic: the alert was ended from outside.
+    Closed {
+        because: Closure,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Closure {
+    Muted,
+    Rebaselined,
+    Retired,
+    Quarantined,
+    /// The stream's state after a restart does not have this alert.
+    Reconciled,
 }
 
 impl Cause {
@@ -160,6 +196,9 @@ impl Cause {
             (Self::Jsd { .. }, AlertState::Resolved) => {
                 "The stream's mix of patterns matches its baseline again.".into()
             }
+            (Self::Silence { .. }, AlertState::Firing) => "The stream stopped reporting.".into(),
+            (Self::Silence { .. }, AlertState::Resolved) => "The stream is reporting again.".into(),
+            (Self::Closed { because }, _) => format!("Closed, since the stream was {}.", name_of(because)),
         }
     }
 }

@@ -7,8 +7,6 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use crate::model::sha256_hex;
-
 /// An `[actors.NAME]` table.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -44,15 +42,12 @@ impl Actor {
 #[derive(Debug, Default)]
 pub struct Registry {
     actors: HashMap<String, Actor>,
-    text: String,
-    hash: String,
 }
 
 impl Registry {
     pub fn parse(text: &str) -> Result<Self, String> {
         let Grants { actors } = toml::from_str(text).map_err(|error| error.to_string())?;
-        let mut registry =
-            Self { actors: HashMap::default(), text: text.to_owned(), hash: sha256_hex(text.as_bytes()) };
+        let mut registry = Self::default();
         for (name, grant) in actors {
             let lists = [
                 ("public_keys", grant.public_keys.len()),
@@ -60,7 +55,7 @@ impl Registry {
                 ("streams", grant.streams.len()),
             ];
             if let Some((list, _)) = lists.iter().find(|(_, length)| *length == 0) {
-                return Err(format!("`actors.{name}.{list}` is empty\n  help: list at least one, or remove the actor"));
+                return Err(format!("`actors.{name}.{list}` is empty; list at least one, or remove the actor"));
             }
             let streams = grant.streams.iter().map(|pattern| WildMatch::new(pattern)).collect();
             registry.actors.insert(name, Actor { grant, streams });
@@ -74,14 +69,5 @@ impl Registry {
 
     pub fn actors(&self) -> impl ExactSizeIterator<Item = (&str, &Actor)> {
         self.actors.iter().map(|(name, actor)| (name.as_str(), actor))
-    }
-
-    /// The TOML that it was parsed from.
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
-    pub fn hash(&self) -> &str {
-        &self.hash
     }
 }

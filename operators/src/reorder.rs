@@ -7,7 +7,9 @@
 use std::collections::VecDeque;
 
 use driftline_client::Readings;
+use serde::{Deserialize, Serialize};
 
+use crate::cadence::Cadence;
 use crate::time::{DAY, Time};
 
 /// More than this many waiting readings end the wait.
@@ -26,7 +28,7 @@ pub struct Dropped {
     pub was_held: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Held {
     time: Time,
     values: Box<[f64]>,
@@ -34,13 +36,13 @@ struct Held {
     overtaken: u32,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Reorder {
     held: VecDeque<Held>,
     deliveries: u64,
     /// The time and delivery of the last reading to go on.
     last: Option<(Time, u64)>,
-    intervals: [Time; 3],
+    cadence: Cadence,
 }
 
 impl Reorder {
@@ -81,6 +83,15 @@ impl Reorder {
         dropped
     }
 
+    /// The time of the last reading to go on.
+    pub fn reached(&self) -> Option<Time> {
+        self.last.map(|(time, _)| time)
+    }
+
+    pub fn held(&self) -> usize {
+        self.held.len()
+    }
+
     /// Ends every wait.
     pub fn flush(&mut self, ready: &mut Readings) {
         self.release_while(ready, |_, _| true);
@@ -96,14 +107,13 @@ impl Reorder {
 
     fn release(&mut self, time: Time, values: &[f64], delivery: u64, ready: &mut Readings) {
         if let Some((last, _)) = self.last.replace((time, delivery)) {
-            self.intervals = [self.intervals[1], self.intervals[2], time - last];
+            self.cadence.observe(time - last);
         }
         ready.push(time, values);
     }
 
     fn is_next(&self, time: Time) -> bool {
-        let [a, b, c] = self.intervals;
-        let cadence = a.min(b).max(a.max(b).min(c));
+        let cadence = self.cadence.usual();
         self.last.is_some_and(|(last, _)| time - last <= cadence + cadence / 2)
     }
 

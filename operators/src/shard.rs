@@ -1,232 +1,260 @@
-//! The streams that one worker owns, and the batching of their strides through the encoder.
+//! The streams of one pipeline that one worker owns, and the batching of their strides through the encoder.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use driftline_client::{Link, Readings};
+use driftline_client::Readings;
 use foldhash::HashMap;
-use serde_json::json;
 
 use crate::admit::Delivery;
-use crate::chain::{Chains, Outcome};
+use crate::feed::Input;
+use crate::fleet::{Contribution, FleetView};
 use crate::model::{BATCH, Encoder, LayerState, ModelError};
-use crate::monitor::{Assigned, Context, Monitor};
-use crate::output::{Output, Reason, Refusal, Rejection};
+use crate::order::{Action, Order, Reply};
+use crate::output::Output;
 use crate::pipeline::Pipeline;
-use crate::record::{Kind, Record, Subject};
-use crate::reorder::{Dropped, Reorder};
-use crate::time::{Time, timestamp};
+use crate::stream::{Due, Stream};
+use crate::time::Time;
 
-/// A stream's place in its shard.
-pub type Slot = usize;
-
-struct Stream {
-    name: String,
-    slot: Slot,
-    chains: Chains,
-    reorder: Reorder,
-    /// In order, and waiting for the monitor, which has taken those before `next`.
+struct Resident {
+    /// A snapshot shares it. It is copied only if it changes before the snapshot has been written.
+    stream: Arc<Stream>,
+    /// In order, and waiting for the monitor, which has taken those before `next`. Empty between epochs.
     ready: Readings,
     next: usize,
-    layers: LayerState,
-    /// `None` once the stream is quarantined.
-    monitor: Option<Monitor>,
+    /// Made when the first stride needs it.
+    layers: Option<LayerState>,
 }
 
-impl Stream {
-    /// Runs `work` on the monitor. A panic would recur on every restart, so it quarantines this stream and no other.
-    fn guarded<T>(
-        &mut self,
-        pipeline: &Pipeline,
-        records: &mut Vec<Record>,
-        work: impl FnOnce(&mut Monitor, &Readings, &mut usize, &mut Context) -> T,
-    ) -> Option<T> {
-        let (monitor, mut context) = (self.monitor.as_mut()?, Context { pipeline, stream: &self.name, records });
-        let result = catch_unwind(AssertUnwindSafe(|| work(monitor, &self.ready, &mut self.next, &mut context))).ok();
-        if result.is_none() {
-            let subject = Subject::new(pipeline, &self.name, monitor.newest());
-            let summary = "Processing this stream failed, so its messages are rejected from here on. The engine's log has the cause.";
-            records.push(subject.record(Kind::Quarantine, subject.id("quarantine"), json!({"summary": summary})));
-            self.monitor = None;
-        }
-        result
+impl Resident {
+    fn new(stream: Stream) -> Self {
+        Self { stream: Arc::new(stream), ready: Readings::default(), next: 0, layers: None }
     }
 
     /// Says whether a stride is ready.
-    fn advance(&mut self, pipeline: &Pipeline, records: &mut Vec<Record>) -> bool {
-        let has_stride = self.guarded(pipeline, records, Monitor::advance) == Some(true);
-        if !has_stride {
+    fn advance(&mut self, pipeline: &Pipeline, output: &mut Output) -> bool {
+        let Self { stream, ready, next, .. } = self;
+        let has_stride = Arc::make_mut(stream)
+            .guarded(pipeline, &mut output.records, |monitor, context| monitor.advance(ready, next, context));
+        if has_stride != Some(true) {
             (self.ready, self.next) = (Readings::default(), 0);
         }
-        has_stride
+        has_stride == Some(true)
+    }
+
+    /// For when the monitor is replaced, or its model is.
+    fn start_afresh(&mut self, contribution: &mut Contribution) -> &mut Stream {
+        self.layers = None;
+        let stream = Arc::make_mut(&mut self.stream);
+        contribution.add_all(&std::mem::take(&mut stream.members), -1);
+        stream
     }
 }
 
 pub struct Shard {
     pipeline: Arc<Pipeline>,
     encoder: Encoder,
-    slots: HashMap<String, Slot>,
-    streams: Vec<Stream>,
-    /// Streams that have readings ready.
-    active: Vec<Slot>,
+    slots: HashMap<String, usize>,
+    residents: Vec<Resident>,
+    /// The slots of streams that have readings ready.
+    active: Vec<usize>,
+    /// As the epoch before left it.
+    pub fleet: FleetView,
+    /// What this epoch has done to the fleet views so far.
+    pub contribution: Contribution,
 }
 
 impl Shard {
     pub fn new(pipeline: Arc<Pipeline>) -> Result<Self, ModelError> {
-        let encoder = Encoder::new(&pipeline.model.onnx, &pipeline.model.manifest)?;
-        Ok(Self { pipeline, encoder, slots: HashMap::default(), streams: Vec::new(), active: Vec::new() })
+        Ok(Self {
+            encoder: Encoder::new(&pipeline.model.onnx, &pipeline.model.manifest)?,
+            slots: HashMap::default(),
+            residents: Vec::new(),
+            active: Vec::new(),
+            fleet: FleetView::new(&pipeline.model.codebook),
+            contribution: Contribution::default(),
+            pipeline,
+        })
     }
 
-    /// Processes an epoch's deliveries in the order of their entries, and returns the sound windows that they close.
+    pub fn pipeline(&self) -> &Arc<Pipeline> {
+        &self.pipeline
+    }
+
+    /// Takes every window out of the fleet views, and gives that change.
+    pub fn withdraw(&mut self) -> Contribution {
+        let mut contribution = Contribution::default();
+        self.residents.iter_mut().for_each(|resident| _ = resident.start_afresh(&mut contribution));
+        contribution
+    }
+
+    /// Takes on new settings. If the model is new too, [`Shard::withdraw`] comes first.
+    pub fn adopt(&mut self, pipeline: Arc<Pipeline>) -> Result<(), ModelError> {
+        let new_model = pipeline.model.hash != self.pipeline.model.hash;
+        if new_model {
+            self.encoder = Encoder::new(&pipeline.model.onnx, &pipeline.model.manifest)?;
+            self.fleet = FleetView::new(&pipeline.model.codebook);
+        }
+        if new_model || pipeline.settings != self.pipeline.settings {
+            self.residents.iter_mut().for_each(|resident| _ = Arc::make_mut(&mut resident.stream).adopt(&pipeline));
+        }
+        self.pipeline = pipeline;
+        Ok(())
+    }
+
+    /// Processes an epoch's deliveries in the order of their entries.
     pub fn process(
         &mut self,
         mut deliveries: Vec<Delivery>,
         last: bool,
         output: &mut Output,
-    ) -> Result<Vec<(Slot, Assigned)>, ModelError> {
+    ) -> Result<(), ModelError> {
         let began = Instant::now();
         deliveries.sort_by_key(|delivery| delivery.entry);
-        deliveries.into_iter().for_each(|delivery| self.accept(delivery, output));
-        if last {
-            self.streams.iter_mut().for_each(|stream| stream.reorder.flush(&mut stream.ready));
-            self.active = (0..self.streams.len()).collect();
+        for delivery in deliveries {
+            let slot = self.slot(&delivery.stream, delivery.wall_time);
+            let Resident { stream, ready, .. } = &mut self.residents[slot];
+            let was_idle = ready.times.is_empty();
+            Arc::make_mut(stream).accept(&self.pipeline, delivery, ready, output);
+            if was_idle && !ready.times.is_empty() {
+                self.active.push(slot);
+            }
         }
-        let (windows, encoding) = self.analyse(output)?;
+        if last {
+            self.residents
+                .iter_mut()
+                .for_each(|resident| Arc::make_mut(&mut resident.stream).flush(&mut resident.ready));
+            self.active = (0..self.residents.len()).collect();
+        }
+        let encoding = self.analyse(output)?;
         output.tally.encoding += encoding;
         output.tally.analysing += began.elapsed() - encoding;
-        Ok(windows)
+        Ok(())
     }
 
-    fn slot(&mut self, name: &str, output: &mut Output) -> Slot {
-        if let Some(slot) = self.slots.get(name) {
-            return *slot;
-        }
-        let slot = self.streams.len();
-        self.slots.insert(name.to_owned(), slot);
-        self.streams.push(Stream {
-            name: name.to_owned(),
-            slot,
-            chains: Chains::default(),
-            reorder: Reorder::default(),
-            ready: Readings::default(),
-            next: 0,
-            layers: LayerState::new(&self.pipeline.model.manifest),
-            monitor: Some(Monitor::new(&self.pipeline)),
-        });
-        output.tally.new_streams += 1;
-        slot
-    }
-
-    fn accept(&mut self, delivery: Delivery, output: &mut Output) {
-        let Delivery { entry, stream: name, wall_time, signed, readings } = delivery;
-        let slot = self.slot(&name, output);
-        let stream = &mut self.streams[slot];
-        let mut reject =
-            |entry, refusal| output.rejections.push(Rejection { entry, stream: Some(name.clone()), refusal });
-        if stream.monitor.is_none() {
-            return reject(
-                Some(entry),
-                Reason::Quarantined.because("processing this stream failed; see its quarantine record"),
-            );
-        }
-
-        if let Some((actor, link)) = &signed {
-            match stream.chains.accept(actor, link) {
-                Outcome::Accepted => {}
-                Outcome::Refused(refusal) => return reject(Some(entry), refusal),
-                Outcome::Repeat => return output.tally.repeats += 1,
-                Outcome::AfterGap(missing) => {
-                    let subject =
-                        Subject::new(&self.pipeline, &name, readings.times.first().copied().unwrap_or(wall_time));
-                    output.records.push(gap_record(&subject, actor, link, missing.start));
-                }
-            }
-        }
-
-        let was_idle = stream.ready.times.is_empty();
-        let dropped =
-            stream.reorder.deliver(&readings, wall_time, self.pipeline.settings.reorder_allowance, &mut stream.ready);
-        let (mut own, mut earlier) = (Vec::new(), Vec::new());
-        for reading in dropped {
-            if reading.was_held { earlier.push(reading) } else { own.push(reading) }
-        }
-        for (entry, dropped) in [(Some(entry), &own), (None, &earlier)] {
-            if let Some(first) = dropped.first() {
-                reject(entry, refusal_of(first, dropped.len()));
-            }
-        }
-        if was_idle && !stream.ready.times.is_empty() {
-            self.active.push(slot);
-        }
-        output.tally.messages += 1;
-        output.tally.readings += (readings.times.len() - own.len()) as u64;
+    fn slot(&mut self, name: &str, wall_time: Time) -> usize {
+        self.slots.get(name).copied().unwrap_or_else(|| {
+            self.slots.insert(name.to_owned(), self.residents.len());
+            self.residents.push(Resident::new(Stream::new(name, wall_time)));
+            self.residents.len() - 1
+        })
     }
 
     /// Keeps a batch of streams going until each runs dry, which keeps their layer state in cache.
-    fn analyse(&mut self, output: &mut Output) -> Result<(Vec<(Slot, Assigned)>, Duration), ModelError> {
-        let Self { pipeline, encoder, streams, active, .. } = self;
+    fn analyse(&mut self, output: &mut Output) -> Result<Duration, ModelError> {
+        let Self { pipeline, encoder, residents, active, fleet, contribution, .. } = self;
+        let model = &pipeline.model;
         active.sort_unstable();
-        let (mut unvisited, mut next_slot) = (streams.iter_mut(), 0);
+        let (mut unvisited, mut next_slot) = (residents.iter_mut(), 0);
         let mut waiting =
             active.drain(..).filter_map(|slot| unvisited.nth(slot - std::mem::replace(&mut next_slot, slot + 1)));
 
-        let (mut batch, mut steps) = (Vec::<&mut Stream>::with_capacity(BATCH), Vec::new());
-        let (mut windows, mut encoding) = (Vec::new(), Duration::ZERO);
+        let (mut batch, mut steps, mut encoding) =
+            (Vec::<&mut Resident>::with_capacity(BATCH), Vec::new(), Duration::ZERO);
         loop {
-            batch.retain_mut(|stream| stream.advance(pipeline, &mut output.records));
+            batch.retain_mut(|resident| resident.advance(pipeline, output));
             while batch.len() < BATCH
-                && let Some(stream) = waiting.next()
+                && let Some(resident) = waiting.next()
             {
-                if stream.advance(pipeline, &mut output.records) {
-                    batch.push(stream);
+                if resident.advance(pipeline, output) {
+                    batch.push(resident);
                 }
             }
             if batch.is_empty() {
-                return Ok((windows, encoding));
+                return Ok(encoding);
             }
 
             let began = Instant::now();
             steps.clear();
-            batch
-                .iter()
-                .flat_map(|stream| &stream.monitor)
-                .for_each(|monitor| steps.extend_from_slice(monitor.stride(pipeline)));
-            let features =
-                encoder.encode(&steps, &mut batch.iter_mut().map(|stream| &mut stream.layers).collect::<Vec<_>>())?;
+            for monitor in batch.iter().filter_map(|resident| resident.stream.monitor()) {
+                steps.extend_from_slice(monitor.stride(pipeline));
+            }
+            let layers = batch
+                .iter_mut()
+                .map(|resident| resident.layers.get_or_insert_with(|| LayerState::new(&model.manifest)));
+            let features = encoder.encode(&steps, &mut layers.collect::<Vec<_>>())?;
             encoding += began.elapsed();
 
-            for (features, stream) in features.chunks(features.len() / batch.len()).zip(&mut batch) {
-                let assigned = stream.guarded(pipeline, &mut output.records, |monitor, _, _, context| {
+            for (features, resident) in features.chunks(features.len() / batch.len()).zip(&mut batch) {
+                let stream = Arc::make_mut(&mut resident.stream);
+                let window = stream.guarded(pipeline, &mut output.records, |monitor, context| {
                     monitor.finish_stride(features, context)
                 });
-                windows.extend(assigned.flatten().map(|assigned| (stream.slot, assigned)));
+                if let Some(window) = window.flatten() {
+                    stream.members.push(&model.codebook, fleet, window, contribution);
+                }
             }
             output.tally.strides += batch.len() as u64;
         }
     }
-}
 
-fn gap_record(subject: &Subject, actor: &str, link: &Link, first_missing: u64) -> Record {
-    let body =
-        json!({"actor_id": actor, "chain": link.chain, "first_missing": first_missing, "last_missing": link.seq - 1});
-    subject.record(Kind::Gap, subject.id(&format!("gap {}", const_hex::encode(link.leaf_hash))), body)
-}
+    pub fn obey(&mut self, order: &Order, wall_time: Time, output: &mut Output) {
+        let state = self.carry_out(order, wall_time, output);
+        if state.is_err() || !matches!(order.action, Action::Restore(_)) {
+            let state = state.map(|slot| self.residents[slot].stream.describe(&self.pipeline, wall_time).to_string());
+            output.replies.push(Reply { stream: order.stream.clone(), state });
+        }
+    }
 
-fn refusal_of(first: &Dropped, count: usize) -> Refusal {
-    let at = |time: Time| timestamp(time).to_string();
-    let others = if count > 1 { format!(", and {} more with it", count - 1) } else { String::new() };
-    let dropped = format!("the reading of {} was dropped{others}", at(first.time));
-    match first.behind {
-        Some(reached) if reached == first.time => {
-            Reason::Late.because(format!("{dropped}: the stream already has one for that time"))
+    fn carry_out(&mut self, order: &Order, wall_time: Time, output: &mut Output) -> Result<usize, String> {
+        let (pipeline, records) = (self.pipeline.clone(), &mut output.records);
+        let restore = |saved: &[u8]| Stream::restore(&pipeline, saved).map_err(|error| error.to_string());
+        let known = self.slots.get(&order.stream).copied();
+        let known = known.ok_or_else(|| {
+            format!("pipeline {:?} has accepted no message for stream {:?}", pipeline.name, order.stream)
+        });
+        match &order.action {
+            Action::Restore(saved) => {
+                let (stream, slot) = (restore(saved)?, self.slot(&order.stream, wall_time));
+                self.contribution.add_all(&stream.members, 1);
+                self.residents[slot] = Resident::new(stream);
+            }
+            Action::Import(saved) => {
+                let (past, slot) = (restore(saved)?, self.slot(&order.stream, wall_time));
+                self.residents[slot].start_afresh(&mut self.contribution).import(&pipeline, past, records);
+            }
+            Action::Mute { until } => {
+                Arc::make_mut(&mut self.residents[known?].stream).mute(&pipeline, *until, wall_time, records)
+            }
+            Action::Rebaseline => {
+                self.residents[known?].start_afresh(&mut self.contribution).rebaseline(&pipeline, records)
+            }
+            Action::Retire => self.residents[known?].start_afresh(&mut self.contribution).retire(&pipeline, records),
+            Action::Inspect => return known,
         }
-        Some(reached) => {
-            let remedy = "send readings oldest first, or raise `reorder_minutes`";
-            Reason::Late.because(format!("{dropped}: the stream had reached {}; {remedy}", at(reached)))
+        Ok(self.slots[&order.stream])
+    }
+
+    /// Acts on the wall clock: raises silence alerts, and retires streams.
+    pub fn sweep(&mut self, wall_time: Time, behind: &[i32], output: &mut Output) {
+        let Self { pipeline, residents, slots, contribution, .. } = self;
+        residents.retain_mut(|resident| {
+            let due = resident.stream.due(pipeline, wall_time, behind);
+            match due {
+                Some(Due::Silence) => {
+                    Arc::make_mut(&mut resident.stream)
+                        .guarded(pipeline, &mut output.records, |monitor, context| monitor.fall_silent(context));
+                }
+                Some(Due::Retirement) => resident.start_afresh(contribution).retire(pipeline, &mut output.records),
+                Some(Due::Oblivion) | None => {}
+            }
+            due != Some(Due::Oblivion)
+        });
+        if residents.len() < slots.len() {
+            *slots =
+                residents.iter().enumerate().map(|(slot, resident)| (resident.stream.name.clone(), slot)).collect();
         }
-        None => {
-            Reason::WildTimestamp.because(format!("{dropped}: it lies far ahead of the rest; check the device's clock"))
+    }
+
+    /// Adds what the epoch asked to be told once it is done.
+    pub fn report(&self, input: &Input, output: &mut Output) {
+        if input.sweep || input.last {
+            output.tally.streams =
+                self.residents.iter().filter(|resident| resident.stream.monitor().is_some()).count() as u64;
+            output.fleet = Some(self.fleet.clone());
+        }
+        if input.freeze {
+            output.frozen = self.residents.iter().map(|resident| resident.stream.clone()).collect();
         }
     }
 }

@@ -14,3 +14,29 @@ pub fn encode(state: &impl Serialize) -> Vec<u8> {
 pub fn decode<'a, State: Deserialize<'a>>(bytes: &'a [u8]) -> Result<State, StoredError> {
     rmp_serde::from_slice(bytes).map_err(|error| StoredError(error.to_string()))
 }
+
+/// For `#[serde(with = "rows")]` on a sequence of plain numbers: their raw bytes, which are exact and fast to read.
+pub mod rows {
+    use bytemuck::Pod;
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    const _: () = assert!(cfg!(target_endian = "little"), "stored rows are little-endian");
+
+    pub fn serialize<'a, Row: Pod, S: Serializer>(
+        rows: impl IntoIterator<Item = &'a Row>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(bytemuck::cast_slice(&rows.into_iter().copied().collect::<Vec<Row>>()))
+    }
+
+    pub fn deserialize<'de, Row: Pod, Rows: From<Vec<Row>> + IntoIterator<Item = Row>, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Rows, D::Error> {
+        let bytes = <&[u8]>::deserialize(deserializer)?;
+        if bytes.len() % size_of::<Row>() != 0 {
+            return Err(D::Error::custom("the last row is cut short"));
+        }
+        Ok(bytemuck::pod_collect_to_vec(bytes).into())
+    }
+}

@@ -2,11 +2,14 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use crate::domain::Quality;
 use crate::model::Manifest;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Stride {
+    #[serde(with = "crate::stored::rows")]
     sum: Vec<f32>,
     missing: usize,
     suspect: usize,
@@ -22,12 +25,18 @@ pub struct Window {
     pub suspect: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Pool {
     strides: VecDeque<Stride>,
 }
 
 impl Pool {
+    /// The share of the latest steps that were observed, once there are any.
+    pub fn coverage(&self, manifest: &Manifest) -> Option<f64> {
+        let missing: usize = self.strides.iter().map(|stride| stride.missing).sum();
+        (!self.strides.is_empty()).then(|| 1.0 - missing as f64 / (self.strides.len() * manifest.stride) as f64)
+    }
+
     /// Takes one stride's outputs, `[stride, width]`, and gives the window that ends with it, once there is one.
     pub fn push(&mut self, manifest: &Manifest, features: &[f32], quality: &[Quality]) -> Option<Window> {
         let count = |wanted| quality.iter().filter(|quality| **quality == wanted).count();

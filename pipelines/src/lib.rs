@@ -1,3 +1,39 @@
 //! The domains that driftline knows: one folder each.
 
+pub mod reference;
 pub mod tide;
+
+use std::sync::Arc;
+
+use driftline_operators::domain::Domain;
+
+/// A model's manifest, codebook and ONNX file.
+pub type ModelFiles = [&'static [u8]; 3];
+
+macro_rules! model_in {
+    ($folder:literal) => {
+        [
+            include_bytes!(concat!($folder, "/model/manifest.json")),
+            include_bytes!(concat!($folder, "/model/codebook.json")),
+            include_bytes!(concat!($folder, "/model/encoder.onnx")),
+        ]
+    };
+}
+
+/// A domain, and the model that is shipped for it.
+pub struct Kind {
+    pub name: &'static str,
+    pub domain: fn() -> Arc<dyn Domain>,
+    pub model: &'static ModelFiles,
+}
+
+static TIDE_MODEL: ModelFiles = model_in!("tide");
+
+pub static KINDS: [Kind; 2] = [
+    Kind { name: "tide", domain: || Arc::new(tide::Tide), model: &TIDE_MODEL },
+    Kind { name: "reference", domain: || Arc::new(reference::Reference), model: &TIDE_MODEL },
+];
+
+pub fn kind(name: &str) -> Option<&'static Kind> {
+    KINDS.iter().find(|kind| kind.name == name)
+}

@@ -1,155 +1,160 @@
 //! One worker's copy of the dataflow.
 //!
 //! ```text
-//! epoch ─ admit ═ monitor ─ windows ─ fleet views
-//!                    └───── jobs ═ solve             (═ is an exchange)
+//! epoch ─ admit ═ monitor ─ contributions ═ fleet views
+//!                    └───── jobs ═ solve                  (═ is an exchange)
 //! ```
 //!
-//! Operators add their records to the worker's [`Output`], which is taken once the probe has passed the epoch.
+//! A worker runs one epoch at a time. Operators leave their records on its [`Desk`], which is cleared once the probe
+//! has passed the epoch.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::error::Error;
-use std::hash::{BuildHasher, Hash};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use timely::dataflow::channels::pact::Exchange;
+use timely::dataflow::channels::pact::{Exchange, Pipeline as Local};
 use timely::dataflow::operators::vec::Map;
 use timely::dataflow::operators::{Exchange as _, OkErr, Operator, Probe};
 use timely::dataflow::{InputHandleVec, ProbeHandle, StreamVec};
 use timely::worker::Worker;
 
-use super::per_epoch::Stash;
-use super::{Jobs, fleet};
+use super::desk::{Desk, owner, route};
+use super::fleet::{self, Generation};
+use super::{Jobs, Options};
 use crate::admit::{Admission, Delivery};
 use crate::feed::Epoch;
+use crate::fleet::Contribution;
 use crate::job;
-use crate::monitor::Assigned;
 use crate::output::Output;
-use crate::pipeline::Pipeline;
 use crate::record::{Kind, Record};
-use crate::shard::{Shard, Slot};
 
-type SharedOutput = Rc<RefCell<Output>>;
+/// How often a waiting worker looks whether the dataflow has been given up.
+const PATIENCE: Duration = Duration::from_millis(100);
 
-#[derive(Clone, Serialize, Deserialize)]
-enum Work {
-    Deliver(Delivery),
-    /// For the worker with this number: the input has ended.
-    Flush(u64),
-}
+type Shared = Rc<RefCell<Desk>>;
+type Flow<'scope, Item> = StreamVec<'scope, u64, Item>;
 
 #[derive(Clone)]
 enum Monitored {
-    Window((Slot, Assigned)),
-    Job(Record),
+    Fleet((u64, Generation, Contribution)),
+    Job((usize, Record)),
 }
 
 pub struct Graph {
     input: InputHandleVec<u64, Arc<Epoch>>,
     probe: ProbeHandle<u64>,
-    outputs: Vec<SharedOutput>,
+    desk: Shared,
 }
 
 impl Graph {
-    pub fn run(&mut self, worker: &mut Worker, epoch: Arc<Epoch>) -> Vec<Output> {
-        let next = self.input.time() + 1;
-        self.input.send(epoch);
-        self.input.advance_to(next);
-        worker.step_or_park_while(None, || self.probe.less_than(&next));
-        self.outputs.iter().map(|output| output.take()).collect()
-    }
-}
-
-pub fn build(worker: &mut Worker, pipelines: &[Arc<Pipeline>], jobs: Jobs) -> Result<Graph, Box<dyn Error>> {
-    let mut graph = Graph { input: InputHandleVec::new(), probe: ProbeHandle::new(), outputs: Vec::new() };
-    let load = |pipeline: &Arc<Pipeline>| Ok((pipeline.clone(), Admission::new()?, Shard::new(pipeline.clone())?));
-    let loaded = pipelines.iter().map(load).collect::<Result<Vec<_>, Box<dyn Error>>>()?;
-    worker.dataflow(|scope| {
-        let epochs = graph.input.to_stream(scope);
-        for (index, (pipeline, admission, shard)) in loaded.into_iter().enumerate() {
-            let output = SharedOutput::default();
-            let deliveries = admit(epochs.clone(), index, pipeline.clone(), admission, output.clone());
-            let (windows, to_solve) = monitor(deliveries, shard, jobs, output.clone());
-            solve(to_solve, pipeline.clone(), output.clone()).probe_with(&graph.probe);
-            let views = output.clone();
-            fleet::views(windows, pipeline)
-                .map(move |change| views.borrow_mut().fleet.push(change))
+    pub fn build(worker: &mut Worker, options: Options) -> Result<Self, Box<dyn Error>> {
+        let mut graph = Self { input: InputHandleVec::new(), probe: ProbeHandle::new(), desk: Rc::default() };
+        let (admission, desk) = (Admission::new()?, graph.desk.clone());
+        worker.dataflow(|scope| {
+            let epochs = graph.input.to_stream(scope);
+            let deliveries = admit(epochs.clone(), admission, options.workers, desk.clone());
+            let (contributions, jobs) = monitor(epochs, deliveries, options.jobs, desk.clone());
+            solve(jobs, desk.clone()).probe_with(&graph.probe);
+            fleet::views(contributions)
+                .map(move |change| desk.borrow_mut().fleet_changes.push(change))
                 .probe_with(&graph.probe);
-            graph.outputs.push(output);
-        }
-    });
-    Ok(graph)
-}
+        });
+        Ok(graph)
+    }
 
-/// The same on every worker. Nothing stored depends on it.
-fn route(key: impl Hash) -> u64 {
-    foldhash::quality::FixedState::default().hash_one(key)
+    pub fn run(
+        &mut self,
+        worker: &mut Worker,
+        epoch: Arc<Epoch>,
+        abandoned: &AtomicBool,
+    ) -> Result<Vec<Output>, Box<dyn Error>> {
+        self.desk.borrow_mut().begin(&epoch, worker.index(), worker.peers())?;
+        let next = self.input.time() + 1;
+        self.input.send(epoch.clone());
+        self.input.advance_to(next);
+        while self.probe.less_than(&next) {
+            if abandoned.load(Ordering::Relaxed) {
+                return Err("it was given up".into());
+            }
+            worker.step_or_park(Some(PATIENCE));
+        }
+        Ok(self.desk.borrow_mut().finish(&epoch))
+    }
 }
 
 /// Each worker checks one run of the feed. Neighbouring entries share a partition, and so keys, whose terms merge.
 fn admit<'scope>(
-    epochs: StreamVec<'scope, u64, Arc<Epoch>>,
-    feed: usize,
-    pipeline: Arc<Pipeline>,
+    epochs: Flow<'scope, Arc<Epoch>>,
     mut admission: Admission,
-    output: SharedOutput,
-) -> StreamVec<'scope, u64, Work> {
-    let (worker, peers) = (epochs.scope().index(), epochs.scope().peers());
+    local_workers: usize,
+    desk: Shared,
+) -> Flow<'scope, Delivery> {
+    let (worker, workers) = (epochs.scope().index(), epochs.scope().peers());
     epochs.flat_map(move |epoch| {
-        let feed = &epoch.feeds[feed];
-        let share = feed.entries.len() * worker / peers..feed.entries.len() * (worker + 1) / peers;
-        let deliveries = admission.admit(&pipeline, &epoch, feed, share, &mut output.borrow_mut());
-        deliveries.into_iter().map(Work::Deliver).chain(epoch.last.then_some(Work::Flush(worker as u64)))
+        let mut deliveries = Vec::new();
+        for (number, (feed, output)) in epoch.input.feeds.iter().zip(&mut desk.borrow_mut().outputs).enumerate() {
+            // The first process holds the whole feed, and each other one only its own part.
+            let share = if worker < local_workers {
+                feed.share(worker, workers)
+            } else {
+                feed.share(worker % local_workers, local_workers)
+            };
+            deliveries.extend(admission.admit(&epoch, number, share, output));
+        }
+        deliveries
     })
 }
 
+/// Timely promises no order within a timestamp, so this waits until it has all of an epoch's deliveries.
 fn monitor<'scope>(
-    work: StreamVec<'scope, u64, Work>,
-    mut shard: Shard,
+    epochs: Flow<'scope, Arc<Epoch>>,
+    deliveries: Flow<'scope, Delivery>,
     jobs: Jobs,
-    output: SharedOutput,
-) -> (StreamVec<'scope, u64, (Slot, Assigned)>, StreamVec<'scope, u64, Record>) {
-    let by_stream = Exchange::new(|work: &Work| match work {
-        Work::Deliver(delivery) => route(&delivery.stream),
-        Work::Flush(worker) => *worker,
-    });
-    let monitored: StreamVec<_, _> = work.unary_frontier(by_stream, "Monitor", |_, _| {
-        let mut stash = Stash::new();
-        move |(input, frontier), downstream| {
-            input.for_each_stamp(|stamp, batches| stash.hold(stamp, batches));
-            while let Some((capability, work)) = stash.take_complete(|epoch| frontier.less_equal(epoch)) {
-                let last = work.iter().any(|work| matches!(work, Work::Flush(_)));
-                let deliveries = work
-                    .into_iter()
-                    .filter_map(|work| if let Work::Deliver(delivery) = work { Some(delivery) } else { None });
-                let (mut output, mut session) = (output.borrow_mut(), downstream.session(&capability));
-                // The encoder ran on every batch size when it was loaded, so no reading can cause this.
-                let windows = shard.process(deliveries.collect(), last, &mut output).expect("the encoder failed");
-                session.give_iterator(windows.into_iter().map(Monitored::Window));
-                if jobs == Jobs::Solve {
-                    session.give_iterator(
-                        output.records.extract_if(.., |record| record.kind == Kind::Job).map(Monitored::Job),
-                    );
-                }
+    desk: Shared,
+) -> (Flow<'scope, (u64, Generation, Contribution)>, Flow<'scope, (usize, Record)>) {
+    let workers = epochs.scope().peers();
+    let by_stream = Exchange::new(move |delivery: &Delivery| owner(&delivery.stream, workers) as u64);
+    let monitored: Flow<_> = epochs.binary_frontier(deliveries, Local, by_stream, "Monitor", |_, _| {
+        // A faster peer may already be sending for the next epoch.
+        let (mut begun, mut held) = (None, BTreeMap::<u64, Vec<Delivery>>::new());
+        move |(epochs, _), (deliveries, frontier), downstream| {
+            epochs.for_each_stamp(|stamp, mut batches| {
+                begun = stamp.retain_least(0).zip(batches.next().and_then(Vec::pop))
+            });
+            deliveries.for_each_stamp(|stamp, batches| {
+                let time = *stamp.retain_least(0).expect("data comes with a time").time();
+                batches.for_each(|batch| held.entry(time).or_default().append(batch));
+            });
+            let Some((capability, epoch)) = begun.take_if(|(capability, _)| !frontier.less_equal(capability.time()))
+            else {
+                return;
+            };
+            let (time, mut desk, mut session) =
+                (*capability.time(), desk.borrow_mut(), downstream.session(&capability));
+            let contributions = desk.monitor(&epoch, held.remove(&time).unwrap_or_default());
+            session.give_iterator(contributions.into_iter().map(|(view, sums)| Monitored::Fleet((time, view, sums))));
+            for (number, output) in desk.outputs.iter_mut().enumerate().filter(|_| jobs == Jobs::Solve) {
+                let jobs = output.records.extract_if(.., |record| record.kind == Kind::Job);
+                session.give_iterator(jobs.map(|job| Monitored::Job((number, job))));
             }
         }
     });
     monitored.ok_err(|monitored| match monitored {
-        Monitored::Window(window) => Ok(window),
+        Monitored::Fleet(contribution) => Ok(contribution),
         Monitored::Job(job) => Err(job),
     })
 }
 
 /// Jobs are spread by id, so that even one stream keeps every worker busy.
-fn solve<'scope>(
-    jobs: StreamVec<'scope, u64, Record>,
-    pipeline: Arc<Pipeline>,
-    output: SharedOutput,
-) -> StreamVec<'scope, u64, ()> {
-    jobs.exchange(|job| route(&job.id)).map(move |job| {
-        let verdict = job::solve(std::slice::from_ref(&pipeline), job.json.as_bytes());
-        output.borrow_mut().records.push(verdict.expect("this pipeline wrote the job"));
+fn solve<'scope>(jobs: Flow<'scope, (usize, Record)>, desk: Shared) -> Flow<'scope, ()> {
+    jobs.exchange(|(_, job)| route(&job.id)).map(move |(number, job)| {
+        // No worker monitors an epoch before every worker has begun it.
+        let domain = desk.borrow().shards[number].pipeline().domain.clone();
+        let verdict = job::solve(job.json.as_bytes(), |_| Some(domain.clone())).expect("this pipeline wrote the job");
+        desk.borrow_mut().outputs[number].records.push(verdict);
     })
 }

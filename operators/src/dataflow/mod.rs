@@ -2,20 +2,29 @@
 //!
 //! Callers give it epochs through a [`Submitter`] and take their output, in order, from a [`Collector`].
 
+mod desk;
 mod fleet;
 mod graph;
-mod per_epoch;
 
+use std::any::Any;
 use std::collections::VecDeque;
+use std::error::Error;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
 use std::sync::{Arc, Mutex};
 
 use timely::CommunicationConfig;
+use timely::communication::allocator::ProcessBuilder;
+use timely::communication::allocator::zero_copy::initialize::initialize_networking_from_sockets;
+pub use timely::communication::allocator::zero_copy::stream::Stream as Socket;
+use timely::communication::{AllocatorBuilder, Hooks};
 use timely::worker::Worker;
 
+pub use self::desk::owner;
+use self::graph::Graph;
 use crate::feed::Epoch;
 use crate::output::Output;
-use crate::pipeline::Pipeline;
 
 /// Epochs that may queue behind the one being collected. With the cap on an epoch's size, this bounds memory.
 const EPOCHS_AHEAD: usize = 1;
@@ -30,22 +39,23 @@ pub enum Jobs {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
+    /// In this process.
     pub workers: usize,
-    /// Exchange data as bytes, as separate processes would.
+    /// Exchange data as bytes, as separate processes do.
     pub serialise: bool,
     pub jobs: Jobs,
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("the dataflow stopped: {0}")]
-pub struct DataflowError(String);
+pub struct DataflowError(pub String);
 
-/// A worker's number, and its output for each pipeline in its next epoch.
+/// A member's number, and its output for each pipeline in its next epoch. Members are workers, then other processes.
 type Report = Result<(usize, Vec<Output>), DataflowError>;
 
 /// Dropping it ends the dataflow, once the epochs already given are done.
 pub struct Submitter<Note> {
-    workers: Vec<Sender<Arc<Epoch>>>,
+    members: Vec<Sender<Arc<Epoch>>>,
     submitted: SyncSender<(Arc<Epoch>, Note)>,
 }
 
@@ -55,7 +65,7 @@ impl<Note> Submitter<Note> {
     pub fn submit(&self, epoch: Epoch, note: Note) -> Result<(), DataflowError> {
         let epoch = Arc::new(epoch);
         let delivered = self.submitted.send((epoch.clone(), note)).is_ok()
-            && self.workers.iter().all(|worker| worker.send(epoch.clone()).is_ok());
+            && self.members.iter().all(|member| member.send(epoch.clone()).is_ok());
         if delivered { Ok(()) } else { Err(DataflowError("it takes no more input".into())) }
     }
 }
@@ -67,19 +77,21 @@ pub struct Completed<Note> {
     pub outputs: Vec<Output>,
 }
 
+/// Dropping it gives up the epochs under way.
 pub struct Collector<Note> {
     submitted: Receiver<(Arc<Epoch>, Note)>,
     reports: Receiver<Report>,
-    /// By worker: one may report its next epoch before another has reported this one.
+    /// By member: one may report its next epoch before another has reported this one.
     early: Vec<VecDeque<Vec<Output>>>,
+    abandoned: Arc<AtomicBool>,
 }
 
 impl<Note> Collector<Note> {
     fn next_outputs(&mut self, pipelines: usize) -> Result<Vec<Output>, DataflowError> {
         while self.early.iter().any(VecDeque::is_empty) {
-            let (worker, outputs) =
+            let (member, outputs) =
                 self.reports.recv().map_err(|_| DataflowError("its workers have gone".into()))??;
-            self.early[worker].push_back(outputs);
+            self.early[member].push_back(outputs);
         }
         let mut merged = vec![Output::default(); pipelines];
         for outputs in self.early.iter_mut().filter_map(VecDeque::pop_front) {
@@ -95,58 +107,102 @@ impl<Note> Iterator for Collector<Note> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let (epoch, note) = self.submitted.recv().ok()?;
-        Some(self.next_outputs(epoch.feeds.len()).map(|outputs| Completed { epoch, note, outputs }))
+        Some(self.next_outputs(epoch.setup.pipelines.len()).map(|outputs| Completed { epoch, note, outputs }))
     }
 }
 
-/// Starts the workers, and returns once each has loaded its models.
-pub fn start<Note>(
-    pipelines: &[Arc<Pipeline>],
-    options: Options,
-) -> Result<(Submitter<Note>, Collector<Note>), DataflowError> {
-    let (workers, inboxes): (Vec<_>, Vec<_>) =
-        (0..options.workers).map(|_| channel()).map(|(sender, inbox)| (sender, Mutex::new(inbox))).unzip();
-    let ((report, reports), pipelines) = (channel(), pipelines.to_vec());
+impl<Note> Drop for Collector<Note> {
+    fn drop(&mut self) {
+        self.abandoned.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Where a worker, or a link to another process, says what became of each epoch.
+#[derive(Clone)]
+pub struct Reporter {
+    member: usize,
+    reports: Sender<Report>,
+}
+
+impl Reporter {
+    /// Says whether anyone still listens.
+    pub fn report(&self, outputs: Result<Vec<Output>, DataflowError>) -> bool {
+        self.reports.send(outputs.map(|outputs| (self.member, outputs))).is_ok()
+    }
+}
+
+/// The epochs that a member must do, and where to report them.
+pub type Member = (Receiver<Arc<Epoch>>, Reporter);
+
+/// Starts a dataflow that has this process to itself.
+pub fn start<Note>(options: Options) -> Result<(Submitter<Note>, Collector<Note>), DataflowError> {
     let communication = match options {
         Options { serialise: true, workers, .. } => CommunicationConfig::ProcessBinary(workers),
         Options { workers: 1, .. } => CommunicationConfig::Thread,
         Options { workers, .. } => CommunicationConfig::Process(workers),
     };
-    let guards = timely::execute(timely::Config { communication, worker: Default::default() }, move |worker| {
-        let inbox = inboxes[worker.index()].lock().expect("each worker has its own inbox");
-        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            work(worker, &pipelines, options.jobs, &inbox, &report)
-        }));
-        if let Err(error) = outcome.unwrap_or_else(|_| Err(DataflowError("a worker panicked".into()))) {
-            let _ = report.send(Err(error));
+    let (allocators, guard) = communication.try_build().map_err(DataflowError)?;
+    launch(options, allocators, guard, 0).map(|(submitter, collector, _)| (submitter, collector))
+}
+
+/// Starts this process's part of a dataflow. `sockets` has one for each process, and `None` for this one.
+///
+/// The first process also gets a [`Member`] for each of the others, through which it must relay their work.
+pub fn start_among<Note>(
+    options: Options,
+    sockets: Vec<Option<impl Socket + 'static>>,
+) -> Result<(Submitter<Note>, Collector<Note>, Vec<Member>), DataflowError> {
+    let process = sockets.iter().position(Option::is_none).expect("this process needs no socket to itself");
+    let (hooks, others) = (Hooks::default(), if process == 0 { sockets.len() - 1 } else { 0 });
+    let local = ProcessBuilder::new_typed_vector(options.workers, hooks.refill.clone(), hooks.spill.clone());
+    let (allocators, guard) = initialize_networking_from_sockets(local, sockets, process, options.workers, hooks)
+        .map_err(|error| DataflowError(error.to_string()))?;
+    launch(options, allocators.into_iter().map(AllocatorBuilder::Tcp).collect(), Box::new(guard), others)
+}
+
+fn launch<Note>(
+    options: Options,
+    allocators: Vec<AllocatorBuilder>,
+    guard: Box<dyn Any + Send>,
+    other_processes: usize,
+) -> Result<(Submitter<Note>, Collector<Note>, Vec<Member>), DataflowError> {
+    let ((report, reports), abandoned) = (channel(), Arc::new(AtomicBool::new(false)));
+    let enlist = |member| {
+        let (sender, epochs) = channel();
+        (sender, (epochs, Reporter { member, reports: report.clone() }))
+    };
+    let (members, mut workers): (Vec<_>, Vec<Member>) = (0..options.workers + other_processes).map(enlist).unzip();
+    let others = workers.split_off(options.workers);
+
+    let (workers, given_up) = (Mutex::new(workers), abandoned.clone());
+    let guards = timely::execute::execute_from(allocators, guard, Default::default(), move |worker| {
+        let (epochs, reporter) = workers.lock().expect("never poisoned").pop().expect("there is one for each worker");
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(worker, options, &epochs, &reporter, &given_up)));
+        if let Err(error) = outcome.unwrap_or_else(|_| Err("a worker panicked, or lost a peer".into())) {
+            reporter.report(Err(DataflowError(error.to_string())));
         }
         // Input ends on an epoch boundary, so there is nothing left to wait for, least of all a failed peer.
         worker.installed_dataflows().into_iter().for_each(|dataflow| worker.drop_dataflow(dataflow));
     });
-    // Dropping the guards waits for the workers, and the peers of a failed one never finish.
     let guards = guards.map_err(DataflowError)?;
+    // Dropping the guards waits for the workers and for the network.
     std::thread::spawn(move || guards.join());
 
     let (submitted, queue) = sync_channel(EPOCHS_AHEAD);
-    let mut collector = Collector { submitted: queue, reports, early: vec![VecDeque::new(); options.workers] };
-    collector.next_outputs(0)?;
-    Ok((Submitter { workers, submitted }, collector))
+    let collector = Collector { submitted: queue, reports, early: vec![VecDeque::new(); members.len()], abandoned };
+    Ok((Submitter { members, submitted }, collector, others))
 }
 
 fn work(
     worker: &mut Worker,
-    pipelines: &[Arc<Pipeline>],
-    jobs: Jobs,
-    inbox: &Receiver<Arc<Epoch>>,
-    report: &Sender<Report>,
-) -> Result<(), DataflowError> {
-    let mut graph = graph::build(worker, pipelines, jobs).map_err(|error| DataflowError(error.to_string()))?;
-    // An empty first report says that this worker is ready.
-    let mut outputs = Vec::new();
-    while report.send(Ok((worker.index(), outputs))).is_ok()
-        && let Ok(epoch) = inbox.recv()
-    {
-        outputs = graph.run(worker, epoch);
-    }
+    options: Options,
+    epochs: &Receiver<Arc<Epoch>>,
+    reporter: &Reporter,
+    abandoned: &AtomicBool,
+) -> Result<(), Box<dyn Error>> {
+    let mut graph = Graph::build(worker, options)?;
+    while let Ok(epoch) = epochs.recv()
+        && reporter.report(Ok(graph.run(worker, epoch, abandoned)?))
+    {}
     Ok(())
 }

@@ -66,6 +66,11 @@ pub struct Hashes {
 }
 
 impl Manifest {
+    /// How many steps back the layer state depends on, in whole strides.
+    pub fn memory(&self) -> usize {
+        self.states.iter().map(|state| state.rows).sum::<usize>().next_multiple_of(self.stride)
+    }
+
     pub(super) fn parse(bytes: &[u8]) -> Result<Self, ModelError> {
         #[derive(Deserialize)]
         struct Versioned {

@@ -59,11 +59,17 @@ pub struct Model {
 
 impl Model {
     pub fn load(folder: &Path) -> Result<Self, ModelError> {
+        let [manifest, codebook, onnx] = Self::read_files(folder)?;
+        Self::from_files(&manifest, &codebook, onnx.into())
+    }
+
+    /// The manifest, the codebook and the ONNX file.
+    pub fn read_files(folder: &Path) -> Result<[Vec<u8>; 3], ModelError> {
         let read = |name| {
             let path = folder.join(name);
             std::fs::read(&path).map_err(|cause| ModelError::Unreadable { path, cause })
         };
-        Self::from_files(&read(MANIFEST_FILE)?, &read(CODEBOOK_FILE)?, read(ENCODER_FILE)?.into())
+        Ok([read(MANIFEST_FILE)?, read(CODEBOOK_FILE)?, read(ENCODER_FILE)?])
     }
 
     pub fn from_files(manifest: &[u8], codebook: &[u8], onnx: Cow<'static, [u8]>) -> Result<Self, ModelError> {

@@ -3,15 +3,21 @@
 //! A monitor stops whenever a stride is ready and goes on once that is encoded. So streams can share an inference,
 //! while each sees its readings and windows in one order however its input was cut into epochs.
 
-use driftline_client::Readings;
+mod alerts;
+mod describe;
+mod silence;
 
+use driftline_client::Readings;
+use serde::{Deserialize, Serialize};
+
+use crate::cadence::Cadence;
 use crate::calibration::Calibration;
-use crate::domain::{AlertKind, Case, FrontEnd, Observation, Steps, name_of};
+use crate::domain::{AlertKind, FrontEnd, Observation};
 use crate::drift::{Occupancy, RECENT_WINDOWS};
 use crate::episode::{Episode, NoveltyEpisodes, Transition, Trigger};
-use crate::job;
+use crate::history::{History, Purpose};
 use crate::pipeline::Pipeline;
-use crate::record::{Alert, AlertState, Cause, Kind, Record, Score, Subject, rounded};
+use crate::record::{Cause, Kind, Record, Score, Subject, rounded};
 use crate::time::Time;
 use crate::window::{Pool, Window};
 
@@ -20,10 +26,11 @@ const SURPRISE_BLOCK_STRIDES: Time = 3;
 /// The part of the novelty budget that goes to whole windows. Single readings, which warn sooner, get the rest.
 const WINDOW_BUDGET_SHARE: f64 = 0.1;
 
-/// Where a monitor's records go, and what they are about.
+/// What a monitor works with, and where its records go.
 pub struct Context<'a> {
     pub pipeline: &'a Pipeline,
     pub stream: &'a str,
+    pub front_end: &'a mut (dyn FrontEnd + 'static),
     pub records: &'a mut Vec<Record>,
 }
 
@@ -34,13 +41,16 @@ pub struct Assigned {
     pub embedding: Vec<f32>,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Monitor {
-    front_end: Box<dyn FrontEnd>,
-    /// Steps that have not been encoded.
-    steps: Steps,
+    /// The hash of the model that `pool` and the statistics of windows come from.
+    model: String,
+    history: History,
     pool: Pool,
     occupancy: Occupancy,
     newest: Time,
+    /// `None` at first, and after a pause that an operator asked for.
+    cadence: Option<Cadence>,
     /// Only the reading after a gap closes more than one.
     windows_closed_by_newest: u32,
     surprise: Calibration,
@@ -49,6 +59,8 @@ pub struct Monitor {
     episodes: NoveltyEpisodes,
     novel_window: Trigger,
     regime: Trigger,
+    /// The alerts that are firing.
+    open: Vec<(AlertKind, Episode)>,
 }
 
 impl Monitor {
@@ -58,11 +70,12 @@ impl Monitor {
         let window_budget = settings.novelty_alerts_per_year * WINDOW_BUDGET_SHARE;
         let reading_budget = settings.novelty_alerts_per_year - window_budget;
         Self {
-            front_end: pipeline.domain.front_end(),
-            steps: Steps::default(),
+            model: pipeline.model.hash.clone(),
+            history: History::default(),
             pool: Pool::default(),
             occupancy: Occupancy::new(&manifest.baseline.occupancy),
             newest: 0,
+            cadence: None,
             windows_closed_by_newest: 0,
             surprise: Calibration::new(profile.starting_surprise, reading_budget, SURPRISE_BLOCK_STRIDES * stride),
             novelty: Calibration::new(manifest.baseline.novelty, window_budget, 2 * window),
@@ -74,7 +87,34 @@ impl Monitor {
             episodes: NoveltyEpisodes::new(profile.step),
             novel_window: Trigger::default(),
             regime: Trigger::default(),
+            open: Vec::new(),
         }
+    }
+
+    /// Takes on new settings, and says whether the model is new. If it is, the retained steps will be encoded again.
+    pub fn adopt(&mut self, pipeline: &Pipeline) -> bool {
+        let fresh = Self::new(pipeline);
+        self.surprise.adopt_budget(&fresh.surprise);
+        self.novelty.adopt_budget(&fresh.novelty);
+        self.jsd.adopt_budget(&fresh.jsd);
+        let new_model = self.model != fresh.model;
+        if new_model {
+            Self {
+                model: self.model,
+                pool: self.pool,
+                occupancy: self.occupancy,
+                novelty: self.novelty,
+                jsd: self.jsd,
+                ..
+            } = fresh;
+            self.history.rewind_to_relearn(&pipeline.model.manifest);
+        }
+        new_model
+    }
+
+    /// The next strides will rebuild the encoder's layer state.
+    pub fn lose_layers(&mut self, pipeline: &Pipeline) {
+        self.history.rewind_to_warm_up(&pipeline.model.manifest);
     }
 
     /// The time of the latest reading taken.
@@ -84,14 +124,13 @@ impl Monitor {
 
     /// Takes readings from `next` on, until they run out or a stride is ready. Says whether one is.
     pub fn advance(&mut self, readings: &Readings, next: &mut usize, context: &mut Context) -> bool {
-        let (profile, stride) = (context.pipeline.profile(), context.pipeline.model.manifest.stride);
+        let profile = context.pipeline.profile();
         let width = profile.channels.len();
-        while self.steps.len() < stride {
+        while !self.history.has_stride(&context.pipeline.model.manifest) {
             let Some(&time) = readings.times.get(*next) else { return false };
-            (self.newest, self.windows_closed_by_newest) = (time, 0);
-            if let Some(observation) =
-                self.front_end.push(time, &readings.values[*next * width..][..width], &mut self.steps)
-            {
+            self.reach(time, context);
+            let values = &readings.values[*next * width..][..width];
+            if let Some(observation) = context.front_end.push(time, values, &mut self.history.steps) {
                 self.judge_reading(observation, profile.least_surprise, context);
             }
             *next += 1;
@@ -101,21 +140,25 @@ impl Monitor {
 
     /// The encoder's input for the stride that is ready.
     pub fn stride(&self, pipeline: &Pipeline) -> &[f32] {
-        let manifest = &pipeline.model.manifest;
-        &self.steps.features[..manifest.stride * manifest.inputs.len()]
+        self.history.stride(&pipeline.model.manifest).0
     }
 
     /// Takes the encoder's output for [`Monitor::stride`].
     pub fn finish_stride(&mut self, features: &[f32], context: &mut Context) -> Option<Assigned> {
-        let manifest = &context.pipeline.model.manifest;
-        let window = self.pool.push(manifest, features, &self.steps.quality[..manifest.stride]);
-        self.steps.discard_oldest(manifest.stride);
-        let Window { embedding, sufficient, suspect } = window?;
+        let (manifest, purpose) = (&context.pipeline.model.manifest, self.history.purpose());
+        let window =
+            (purpose != Purpose::WarmUp).then(|| self.pool.push(manifest, features, self.history.stride(manifest).1));
+        self.history.finish_stride(manifest);
+        let Window { embedding, sufficient, suspect } = window.flatten()?;
 
         let assignment = sufficient.then(|| context.pipeline.model.codebook.assign(&embedding));
         let sound = assignment.filter(|_| !suspect);
         if let Some((cluster, _)) = sound {
             self.occupancy.push(cluster);
+        }
+        let assigned = sound.map(|(cluster, _)| Assigned { cluster, embedding });
+        if purpose == Purpose::Relearn {
+            return assigned;
         }
         let divergence = self.occupancy.divergence();
         if let Some((_, novelty)) = sound {
@@ -141,7 +184,7 @@ impl Monitor {
             ));
         }
         self.windows_closed_by_newest += 1;
-        sound.map(|(cluster, _)| Assigned { cluster, embedding })
+        assigned
     }
 
     fn judge_reading(&mut self, observation: Observation, least_surprise: f64, context: &mut Context) {
@@ -188,35 +231,6 @@ impl Monitor {
         if let Some((transition, episode)) = self.regime.observe(self.newest, jsd, threshold) {
             let cause = Cause::Jsd { score: rounded(jsd), threshold: rounded(threshold) };
             self.announce(AlertKind::Regime, transition, episode, cause, context);
-        }
-    }
-
-    fn announce(&self, kind: AlertKind, transition: Transition, episode: Episode, cause: Cause, context: &mut Context) {
-        let subject = Subject::new(context.pipeline, context.stream, self.newest);
-        let alert_id = Subject { time: episode.fired, ..subject }.id(&name_of(kind));
-        let state = match transition {
-            Transition::Fired => Some(AlertState::Firing),
-            Transition::Developed => None,
-            Transition::Resolved => Some(AlertState::Resolved),
-        };
-        if let Some(state) = state {
-            let warming_up = !self.occupancy.has_own_baseline();
-            let alert = Alert { kind, state, onset: episode.onset, warming_up, cause, summary: cause.summary(state) };
-            context.records.push(subject.record(Kind::Alert(kind, state), alert_id.clone(), alert));
-        }
-        // A novelty episode is verified once more as it ends, when the whole of it can be seen.
-        if context.pipeline.domain.verifier().is_some()
-            && (kind, transition) != (AlertKind::Regime, Transition::Resolved)
-        {
-            let seed = u32::from_str_radix(&alert_id[..8], 16).expect("ids are hexadecimal");
-            let case = Case {
-                kind,
-                onset: episode.onset,
-                time: self.newest,
-                seed,
-                evidence: self.front_end.evidence(episode.onset),
-            };
-            context.records.push(job::dispatch(&subject, &alert_id, &case));
         }
     }
 }

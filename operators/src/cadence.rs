@@ -1,0 +1,23 @@
+//! The usual time between a stream's readings.
+
+use serde::{Deserialize, Serialize};
+
+use crate::time::Time;
+
+/// The median of the last three intervals, so that one gap does not change it.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Cadence {
+    intervals: [Time; 3],
+}
+
+impl Cadence {
+    pub fn observe(&mut self, interval: Time) {
+        self.intervals = [self.intervals[1], self.intervals[2], interval];
+    }
+
+    /// Zero until two intervals have been seen.
+    pub fn usual(&self) -> Time {
+        let [a, b, c] = self.intervals;
+        a.min(b).max(a.max(b).min(c))
+    }
+}

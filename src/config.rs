@@ -1,0 +1,235 @@
+//! The config file. `config.toml` in the repository explains each key.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use driftline_client::{PublicKey, check_name};
+use driftline_operators::pipeline::Settings;
+use driftline_operators::time::{DAY, MINUTE, Time};
+use serde::Deserialize;
+
+use crate::failure::usage;
+use crate::kafka::{Topic, is_topic_name};
+
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub deployment: String,
+    pub keys: PathBuf,
+    pub state_dir: PathBuf,
+    pub engine_key: Option<PathBuf>,
+    pub operator_keys: Vec<PublicKey>,
+    pub onnx_runtime: Option<PathBuf>,
+    pub forget_pipelines: Vec<String>,
+    pub kafka: Kafka,
+    pub snapshots: Snapshots,
+    pub cluster: Cluster,
+    pub pipelines: BTreeMap<String, PipelineConfig>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            deployment: "default".into(),
+            keys: "keys.toml".into(),
+            state_dir: "state".into(),
+            engine_key: None,
+            operator_keys: Vec::new(),
+            onnx_runtime: None,
+            forget_pipelines: Vec::new(),
+            kafka: Kafka::default(),
+            snapshots: Snapshots::default(),
+            cluster: Cluster::default(),
+            pipelines: BTreeMap::new(),
+        }
+    }
+}
+
+/// It has no `Debug` form, since `properties` may hold passwords.
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Kafka {
+    pub brokers: String,
+    pub topic_prefix: String,
+    pub partitions: u16,
+    pub properties: BTreeMap<String, String>,
+}
+
+impl Default for Kafka {
+    fn default() -> Self {
+        Self { brokers: "127.0.0.1:9092".into(), topic_prefix: "driftline".into(), partitions: 4, properties: BTreeMap::new() }
+    }
+}
+
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Snapshots {
+    pub location: Option<String>,
+    pub interval_seconds: u32,
+    pub keep: usize,
+}
+
+impl Default for Snapshots {
+    fn default() -> Self {
+        Self { location: None, interval_seconds: 300, keep: 3 }
+    }
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cluster {
+    pub peers: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Attestation {
+    #[default]
+    Signed,
+    None,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PipelineConfig {
+    pub kind: Option<String>,
+    pub topic: Option<String>,
+    pub attestation: Attestation,
+    pub model: Option<PathBuf>,
+    pub novelty_alerts_per_year: Option<f64>,
+    pub regime_alerts_per_year: Option<f64>,
+    pub reorder_minutes: Option<f64>,
+    pub silence_minutes: Option<f64>,
+    pub retire_after_days: Option<f64>,
+    pub scores: Option<bool>,
+}
+
+impl PipelineConfig {
+    pub fn settings(&self) -> Settings {
+        let (usual, span) = (Settings::default(), |count: Option<f64>, unit: Time| count.map(|count| (count * unit as f64) as Time));
+        Settings {
+            novelty_alerts_per_year: self.novelty_alerts_per_year.unwrap_or(usual.novelty_alerts_per_year),
+            regime_alerts_per_year: self.regime_alerts_per_year.unwrap_or(usual.regime_alerts_per_year),
+            reorder_allowance: span(self.reorder_minutes, MINUTE).unwrap_or(usual.reorder_allowance),
+            least_silence: span(self.silence_minutes, MINUTE).unwrap_or(usual.least_silence),
+            retire_after: span(self.retire_after_days, DAY),
+            scores: self.scores.unwrap_or(usual.scores),
+        }
+    }
+}
+
+/// Reads a file that people edit, in whichever Unicode encoding their editor saved it.
+pub fn read_text(path: &Path) -> std::io::Result<String> {
+    std::io::read_to_string(encoding_rs_io::DecodeReaderBytes::new(std::fs::File::open(path)?))
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self> {
+        let file = path.display();
+        let text = read_text(path).map_err(|error| usage(format!("{file}: {error}"), "name the config file with --config"))?;
+        let mut config: Self = toml::from_str(&text).map_err(|error: toml::de::Error| {
+            // The parser's own report quotes the line, which may hold a password.
+            let line = error.span().map_or(1, |span| 1 + text[..span.start].matches('\n').count());
+            usage(format!("{file}, line {line}: {}", error.message()), "the config.toml that comes with driftline explains every key")
+        })?;
+        config.check().map_err(|(key, problem, remedy)| usage(format!("{file}: `{key}`: {problem}"), remedy))?;
+        config.resolve_paths(path.parent().unwrap_or(Path::new("")));
+        Ok(config)
+    }
+
+    /// The file's, or the defaults with one pipeline of that kind.
+    pub fn for_pipeline(path: Option<&Path>, name: &str) -> Result<Self> {
+        let mut config = match path {
+            Some(path) => Self::load(path)?,
+            None => Self { pipelines: driftline_pipelines::KINDS.iter().map(|kind| (kind.name.into(), Default::default())).collect(), ..Self::default() },
+        };
+        let known = config.pipelines.keys().cloned().collect::<Vec<_>>().join(", ");
+        config.pipelines.retain(|other, _| other == name);
+        if config.pipelines.is_empty() {
+            return Err(usage(format!("no pipeline is named {name:?}"), format!("give --pipeline one of: {known}")));
+        }
+        Ok(config)
+    }
+
+    pub fn input_topic(&self, pipeline: &str) -> String {
+        let configured = self.pipelines.get(pipeline).and_then(|pipeline| pipeline.topic.clone());
+        configured.unwrap_or_else(|| format!("{}.readings.{pipeline}", self.kafka.topic_prefix))
+    }
+
+    pub fn kind_of<'a>(&'a self, pipeline: &'a str) -> &'a str {
+        self.pipelines.get(pipeline).and_then(|pipeline| pipeline.kind.as_deref()).unwrap_or(pipeline)
+    }
+
+    pub fn audience(&self, pipeline: &str) -> String {
+        format!("{}/{pipeline}", self.deployment)
+    }
+
+    pub fn engine_key_path(&self) -> PathBuf {
+        self.engine_key.clone().unwrap_or_else(|| self.state_dir.join("engine.key"))
+    }
+
+    /// The first key that differs in `other` and that only a restart can change.
+    pub fn needs_restart_for(&self, other: &Self) -> Option<&'static str> {
+        let same = [
+            ("state_dir", self.state_dir == other.state_dir),
+            ("engine_key", self.engine_key == other.engine_key),
+            ("onnx_runtime", self.onnx_runtime == other.onnx_runtime),
+            ("kafka", self.kafka == other.kafka),
+            ("snapshots", self.snapshots == other.snapshots),
+            ("cluster", self.cluster == other.cluster),
+        ];
+        same.into_iter().find(|(_, same)| !same).map(|(key, _)| key)
+    }
+
+    fn resolve_paths(&mut self, folder: &Path) {
+        let models = self.pipelines.values_mut().flat_map(|pipeline| &mut pipeline.model);
+        let optional = self.engine_key.iter_mut().chain(&mut self.onnx_runtime).chain(models);
+        optional.chain([&mut self.keys, &mut self.state_dir]).for_each(|path| *path = folder.join(&path));
+        if let Some(location) = self.snapshots.location.as_mut().filter(|location| !location.contains("://")) {
+            *location = folder.join(&location).to_string_lossy().into_owned();
+        }
+    }
+
+    /// Fails with a key, its problem and the remedy.
+    fn check(&self) -> Result<(), (String, String, String)> {
+        let require = |holds: bool, key: &str, problem: &str, remedy: &str| {
+            if holds { Ok(()) } else { Err((key.into(), problem.into(), remedy.into())) }
+        };
+        let spelling = "use up to 200 letters, digits, dots, dashes and underscores";
+        require(is_topic_name(&self.kafka.topic_prefix), "kafka.topic_prefix", "not part of a topic's name", spelling)?;
+        require(self.kafka.partitions > 0, "kafka.partitions", "it is zero", "set it to 1 or more")?;
+        require(self.snapshots.keep >= 2, "snapshots.keep", "one snapshot leaves none to fall back on", "set it to 2 or more")?;
+        require(self.snapshots.interval_seconds > 0, "snapshots.interval_seconds", "it is zero", "set it to 1 or more")?;
+        require(!self.pipelines.is_empty(), "pipelines", "there are none", "add a table such as [pipelines.tide]")?;
+        let mut peers = BTreeSet::new();
+        for peer in &self.cluster.peers {
+            let has_port = peer.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+            require(has_port && peers.insert(peer), "cluster.peers", &format!("{peer:?} is repeated or has no port"), "list each as HOST:PORT")?;
+        }
+
+        let kinds = driftline_pipelines::KINDS.iter().map(|kind| kind.name).collect::<Vec<_>>().join(", ");
+        let mut topics = BTreeSet::from(Topic::ALL.map(|topic| self.kafka.topic(topic)));
+        for (name, pipeline) in &self.pipelines {
+            let (key, kind, topic) = (|key| format!("pipelines.{name}.{key}"), self.kind_of(name), self.input_topic(name));
+            let fits = is_topic_name(name) && check_name("audience", &self.audience(name)).is_ok();
+            require(fits, &format!("pipelines.{name}"), "its name, or `deployment`, cannot be used", spelling)?;
+            let known = driftline_pipelines::kind(kind).is_some();
+            require(known, &key("kind"), &format!("no kind is named {kind:?}"), &format!("set it to one of: {kinds}"))?;
+            require(is_topic_name(&topic), &key("topic"), "not a topic's name", spelling)?;
+            require(topics.insert(topic), &key("topic"), "driftline already uses it", "give each pipeline a topic of its own")?;
+            let numbers = [
+                ("novelty_alerts_per_year", pipeline.novelty_alerts_per_year, 0.001),
+                ("regime_alerts_per_year", pipeline.regime_alerts_per_year, 0.001),
+                ("reorder_minutes", pipeline.reorder_minutes, 0.0),
+                ("silence_minutes", pipeline.silence_minutes, 0.0),
+                ("retire_after_days", pipeline.retire_after_days, 0.00001),
+            ];
+            for (name, value, least) in numbers {
+                let in_range = value.is_none_or(|value| (least..=1e6).contains(&value));
+                require(in_range, &key(name), "out of range", &format!("set it from {least} to 1000000"))?;
+            }
+        }
+        Ok(())
+    }
+}

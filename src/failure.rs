@@ -1,0 +1,23 @@
+//! The failures that decide an exit code or a retry. Any other error exits with 1, or makes the engine start over.
+
+/// Wrong usage or config: exit code 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{problem}\n  help: {remedy}")]
+pub struct Usage {
+    problem: String,
+    remedy: String,
+}
+
+pub fn usage(problem: impl ToString, remedy: impl ToString) -> anyhow::Error {
+    Usage { problem: problem.to_string(), remedy: remedy.to_string() }.into()
+}
+
+/// Kafka no longer holds something that the engine needs.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}\n  help: restore it, or start once with --accept-loss to record the gap and go on")]
+pub struct Lost(pub String);
+
+/// Trying again cannot help.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Fatal(pub String);

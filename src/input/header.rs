@@ -1,0 +1,112 @@
+//! Finds which column of a table holds what.
+
+use driftline_operators::domain::Channel;
+
+use super::TableOptions;
+use super::cells::scale;
+
+const TIME_NAMES: [&str; 5] = ["timestamp", "time_stamp", "date_time", "datetime", "time"];
+const STREAM_NAMES: [&str; 4] = ["stream", "stream_id", "station", "station_id"];
+
+/// A heading such as `Water Level (ft)`: the name `water_level`, and the remark `ft`.
+struct Heading {
+    name: String,
+    remark: Option<String>,
+}
+
+impl Heading {
+    fn parse(text: &str) -> Self {
+        let (name, remark) = text.split_once(['(', '[']).map_or((text, None), |(name, rest)| (name, rest.split([')', ']']).next()));
+        let mut spaced = String::new();
+        for letter in name.chars() {
+            if letter.is_uppercase() && spaced.ends_with(char::is_lowercase) {
+                spaced.push(' ');
+            }
+            spaced.push(letter);
+        }
+        let words: Vec<_> = spaced.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        Self { name: words.join("_").to_lowercase(), remark: remark.map(|remark| remark.trim().to_owned()) }
+    }
+
+    /// The unit in a name such as `level_ft`.
+    fn unit_suffix(&self, channel: &Channel) -> Option<&str> {
+        let (name, unit) = self.name.rsplit_once('_')?;
+        (name.ends_with(channel.name) && scale(unit, channel.unit).is_some()).then_some(unit)
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Layout {
+    pub width: usize,
+    pub stream: Option<usize>,
+    /// For tables that keep the date apart from the time of day.
+    pub date: Option<usize>,
+    pub time: usize,
+    pub states_utc: bool,
+    /// For each channel, its column and what to multiply by.
+    pub channels: Vec<Option<(usize, f64)>>,
+    pub assumptions: Vec<String>,
+}
+
+pub enum Mismatch {
+    /// Perhaps a title.
+    NoTime,
+    NoChannel(&'static str),
+    Unclear(String),
+}
+
+impl Layout {
+    pub fn find(cells: &[&str], channels: &[Channel], options: &TableOptions) -> Result<Self, Mismatch> {
+        let headings: Vec<_> = cells.iter().map(|cell| Heading::parse(cell)).collect();
+        let only = |what: &str, fits: &dyn Fn(usize, &Heading) -> bool| {
+            let found: Vec<_> = (0..cells.len()).filter(|column| fits(*column, &headings[*column])).collect();
+            match found[..] {
+                [first, second, ..] => Err(Mismatch::Unclear(format!(
+                    "both {:?} and {:?} could be `{what}`; choose with --column {what}=HEADING",
+                    cells[first], cells[second]
+                ))),
+                _ => Ok(found.first().copied()),
+            }
+        };
+        // What the user names comes first, then the usual names in turn.
+        let column = |what: &str, names: &[&str]| match TableOptions::lookup(&options.columns, what) {
+            Some(heading) => only(what, &|column, _| cells[column].eq_ignore_ascii_case(heading)),
+            None => names.iter().find_map(|name| only(what, &|_, heading| heading.name == *name).transpose()).transpose(),
+        };
+
+        let date = column("date", &["date"])?;
+        let time = column("timestamp", &TIME_NAMES)?.or(date).ok_or(Mismatch::NoTime)?;
+        let zone = headings[time].remark.as_deref().map(str::to_lowercase);
+        let states_utc = zone.as_deref().is_some_and(|zone| ["utc", "gmt"].contains(&zone));
+        if options.time_zone.is_none() && zone.is_some_and(|zone| zone.starts_with(['l', 'e', 'c', 'p']) && !zone.starts_with("epoch")) {
+            return Err(Mismatch::Unclear(format!("{:?} seems to be local time; give its zone with --time-zone", cells[time])));
+        }
+        let date = date.filter(|date| *date != time && headings[time].name == "time");
+        let mut layout = Self { width: cells.len(), stream: column("stream", &STREAM_NAMES)?, date, time, states_utc, channels: Vec::new(), assumptions: Vec::new() };
+
+        for channel in channels {
+            let (name, named) = (channel.name, TableOptions::lookup(&options.columns, channel.name).is_some());
+            let mut found = column(name, &[name])?;
+            let standard = found.is_some_and(|column| headings[column].name == name);
+            if found.is_none() && !named {
+                found = only(name, &|_, heading| heading.name.ends_with(&format!("_{name}")) || heading.unit_suffix(channel).is_some())?;
+            }
+            let Some(column) = found else {
+                if channel.required || named {
+                    return Err(Mismatch::NoChannel(name));
+                }
+                layout.channels.push(None);
+                continue;
+            };
+            let heading = &headings[column];
+            let unit = TableOptions::lookup(&options.units, name).or(heading.remark.as_deref()).or(heading.unit_suffix(channel));
+            if unit.is_none() && !standard {
+                layout.assumptions.push(format!("{:?} is `{name}`, in {} (--column, --unit)", cells[column], channel.unit));
+            }
+            let unit = unit.unwrap_or(channel.unit);
+            let unknown = || Mismatch::Unclear(format!("cannot turn {unit:?} into {}; give --unit {name}=UNIT", channel.unit));
+            layout.channels.push(Some((column, scale(unit, channel.unit).ok_or_else(unknown)?)));
+        }
+        Ok(layout)
+    }
+}

@@ -1,0 +1,185 @@
+//! Reads a table of readings, one line at a time, so that a stray quote spoils one row and no more.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use driftline_client::{MAX_MESSAGE_BYTES, check_name};
+use driftline_operators::domain::Channel;
+use driftline_operators::time::Time;
+use jiff::tz::TimeZone;
+
+use super::TableOptions;
+use super::cells::{Times, number};
+use super::header::{Layout, Mismatch};
+
+const SEPARATORS: [u8; 4] = *b",;\t|";
+
+pub struct Row<'a> {
+    pub stream: &'a Arc<str>,
+    pub time: Time,
+    pub values: &'a [f64],
+}
+
+pub struct Table {
+    separator: u8,
+    header: Vec<u8>,
+    layout: Layout,
+    channels: &'static [Channel],
+    times: Times,
+    decimal_comma: bool,
+    /// That of the last row, or the one that the user named.
+    stream: Arc<str>,
+    values: Vec<f64>,
+}
+
+fn split(line: &str, separator: u8) -> Vec<Cow<'_, str>> {
+    if !line.contains('"') {
+        return line.split(char::from(separator)).map(|cell| cell.trim().into()).collect();
+    }
+    let (mut reader, mut rest) = (csv_core::ReaderBuilder::new().delimiter(separator).build(), line.as_bytes());
+    let (mut cells, mut cell, mut length) = (Vec::new(), vec![0; line.len()], 0);
+    loop {
+        let (result, read, written) = reader.read_field(rest, &mut cell[length..]);
+        (rest, length) = (&rest[read..], length + written);
+        match result {
+            csv_core::ReadFieldResult::InputEmpty => {}
+            csv_core::ReadFieldResult::Field { .. } => {
+                let text = String::from_utf8_lossy(&cell[..std::mem::take(&mut length)]);
+                // A space after the separator hides the opening quote from the parser.
+                cells.push(text.trim().trim_matches('"').to_owned().into());
+            }
+            _ => return cells,
+        }
+    }
+}
+
+impl Table {
+    /// The table that `line` is the header of.
+    pub fn begin(line: &[u8], channels: &'static [Channel], options: &TableOptions) -> Result<Self, Mismatch> {
+        let (text, mut mismatch) = (String::from_utf8_lossy(line), Mismatch::NoTime);
+        for separator in SEPARATORS {
+            let cells = split(&text, separator);
+            match Layout::find(&cells.iter().map(AsRef::as_ref).collect::<Vec<_>>(), channels, options) {
+                Ok(layout) => {
+                    let zone = options.time_zone.clone().or(layout.states_utc.then_some(TimeZone::UTC));
+                    return Ok(Self {
+                        separator,
+                        header: line.to_vec(),
+                        layout,
+                        channels,
+                        times: Times::new(zone, options.time_format.clone()),
+                        decimal_comma: options.decimal_comma || separator == b';',
+                        stream: "".into(),
+                        values: Vec::new(),
+                    });
+                }
+                Err(other) if cells.len() > 1 && matches!(mismatch, Mismatch::NoTime) => mismatch = other,
+                Err(_) => {}
+            }
+        }
+        Err(mismatch)
+    }
+
+    pub fn names_streams(&self) -> bool {
+        self.layout.stream.is_some()
+    }
+
+    pub fn set_stream(&mut self, stream: &str) {
+        self.stream = stream.into();
+    }
+
+    /// `None` for a line with nothing to read: a comment, empty cells, or the header again.
+    pub fn row(&mut self, line: &[u8]) -> Result<Option<Row<'_>>, String> {
+        if line.len() > MAX_MESSAGE_BYTES {
+            return Err(format!("the line is longer than {MAX_MESSAGE_BYTES} bytes"));
+        }
+        let text = String::from_utf8_lossy(line);
+        let cells = split(&text, self.separator);
+        let filled = cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
+        if filled == 0 || line == self.header || line.starts_with(b"#") && filled < self.layout.width {
+            return Ok(None);
+        }
+        if filled > self.layout.width {
+            return Err(format!("it has {filled} cells, and the header {}; quote any cell that holds the separator", self.layout.width));
+        }
+        let cell = |column: usize| cells.get(column).map_or("", AsRef::as_ref);
+        let time = match self.layout.date {
+            Some(date) => self.times.parse(&format!("{} {}", cell(date), cell(self.layout.time)))?,
+            None => self.times.parse(cell(self.layout.time))?,
+        };
+        if let Some(stream) = self.layout.stream.map(cell).filter(|stream| stream.is_empty() || **stream != *self.stream) {
+            if stream.contains(char::REPLACEMENT_CHARACTER) {
+                return Err("the stream's name is not UTF-8; save the file as UTF-8".into());
+            }
+            self.stream = check_name("stream", stream).map_err(|error| error.to_string())?.into();
+        }
+        self.values.clear();
+        for (place, channel) in self.layout.channels.iter().zip(self.channels) {
+            let value = place.map_or(Ok(f64::NAN), |(column, scale)| number(cell(column), self.decimal_comma).map(|value| value * scale));
+            let value = value.and_then(|value| if value.is_infinite() { Err("too large".into()) } else { Ok(value) });
+            self.values.push(value.map_err(|problem| format!("`{}`: {problem}", channel.name))?);
+        }
+        Ok(Some(Row { stream: &self.stream, time, values: &self.values }))
+    }
+
+    /// What the file did not say.
+    pub fn assumptions(self) -> impl Iterator<Item = String> {
+        self.layout.assumptions.into_iter().chain(self.times.assumed_utc.then(|| "times are UTC (--time-zone)".into()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use driftline_pipelines::tide::PROFILE;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    fn read(header: &str, row: &[u8]) -> Result<Option<(String, Time, f64)>, String> {
+        let mut table = Table::begin(header.as_bytes(), PROFILE.channels, &TableOptions::default()).map_err(|_| "no header")?;
+        table.set_stream("a");
+        Ok(table.row(row)?.map(|row| (row.stream.to_string(), row.time, row.values[0])))
+    }
+
+    #[test]
+    fn tables_as_people_save_them_give_the_same_row() {
+        let cases = [
+            ("stream,timestamp,level", "a,1970-01-01T00:01:00Z,1.5"),
+            ("Stream;TimeStamp;Level;", "a;1970-01-01 00:01;1,500;"),
+            ("LEVEL\tStation ID\tTime", "1.5\t a \t1970/01/01 00:01"),
+            ("\"Date\",\"Time (GMT)\",\"Water Level (cm)\",note", "\"1970-01-01\",\"00:01\",\"150\",\"calm, clear\""),
+            ("Date Time, waterLevel, Sigma", "1970-01-01 00:01, 1.5"),
+            ("time|level_mm", "1970-01-01T00:01Z|1500"),
+        ];
+        for (header, row) in cases {
+            assert_eq!(read(header, row.as_bytes()), Ok(Some(("a".into(), 60_000_000, 1.5))), "{header}");
+        }
+    }
+
+    #[test]
+    fn unclear_headers_and_rows_are_refused() {
+        for header in ["time,sea_level,river_level", "time,level (fathoms)", "Time (LST),level", "time,height"] {
+            assert_eq!(read(header, b""), Err("no header".into()), "{header}");
+        }
+        for row in ["a,1970-01-01T00:01Z,1,5", ",1970-01-01T00:01Z,1", "a,,1", "a,1970-01-01T00:01Z,high"] {
+            assert!(read("stream,timestamp,level", row.as_bytes()).is_err(), "{row}");
+        }
+    }
+
+    #[test]
+    fn mutated_tables_cause_no_panic_and_no_infinity() {
+        let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(1);
+        let cases = std::env::var("DRIFTLINE_FUZZ_CASES").map_or(5_000, |cases| cases.parse().unwrap());
+        let mut mutate = |text: &str| {
+            let mut bytes = text.as_bytes().to_vec();
+            for _ in 0..rng.random_range(0..3) {
+                let (at, alphabet) = (rng.random_range(0..bytes.len()), b"\",;.-+:e9 Z(\xff\xc3");
+                bytes.splice(at..at + rng.random_range(0..2), [alphabet[rng.random_range(0..alphabet.len())]]);
+            }
+            bytes
+        };
+        let rows = (0..cases).map(|_| read(&String::from_utf8_lossy(&mutate("stream,time,level (ft)")), &mutate("\"é\",2017-03-04 15:06Z,1e308")));
+        let levels: Vec<f64> = rows.flatten().flatten().map(|row| row.2).collect();
+        assert!(levels.len() > cases / 20 && !levels.iter().any(|level| level.is_infinite()));
+    }
+}

@@ -46,7 +46,11 @@ impl Bundle {
         let signed = config.pipelines.values().any(|pipeline| pipeline.attestation == Attestation::Signed);
         let remedy = "this is the key registry: `driftline keygen --help` shows how to begin one";
         let file = config.keys.display();
-        let keys = if signed { read_text(&config.keys).map_err(|error| usage(format!("{file}: {error}"), remedy))? } else { String::new() };
+        let keys = if signed {
+            read_text(&config.keys).map_err(|error| usage(format!("{file}: {error}"), remedy))?
+        } else {
+            String::new()
+        };
         Registry::parse(&keys).map_err(|error| usage(format!("{file}: {}", error.trim_end()), remedy))?;
         Self::with_keys(config, keys)
     }
@@ -70,7 +74,8 @@ impl Bundle {
                         model.check_fits(&(kind.domain)().profile())?;
                         Encoder::new(&model.onnx, &model.manifest).map(|_| [manifest, codebook, onnx].map(Bytes::from))
                     });
-                    let remedy = format!("or remove `pipelines.{name}.model`, to use the one that comes with driftline");
+                    let remedy =
+                        format!("or remove `pipelines.{name}.model`, to use the one that comes with driftline");
                     tried.map_err(|error| usage(format!("the model in {}: {error}", folder.display()), remedy))?
                 }
             };
@@ -98,13 +103,18 @@ impl Bundle {
         ensure!(root.format == FORMAT, "the setup has format {}, and this build reads format {FORMAT}", root.format);
         let registry = Registry::parse(str::from_utf8(&fetch(&root.keys)?)?).map_err(|error| anyhow!(error))?;
         let (mut pipelines, mut topics) = (Vec::new(), Vec::new());
-        for PipelineEntry { name, kind, topic, audience, settings, model: [manifest, codebook, onnx] } in root.pipelines {
-            let domain = (driftline_pipelines::kind(&kind).with_context(|| format!("no kind is named {kind:?}"))?.domain)();
+        for PipelineEntry { name, kind, topic, audience, settings, model: [manifest, codebook, onnx] } in root.pipelines
+        {
+            let domain =
+                (driftline_pipelines::kind(&kind).with_context(|| format!("no kind is named {kind:?}"))?.domain)();
             let model = Model::from_files(&fetch(&manifest)?, &fetch(&codebook)?, fetch(&onnx)?.to_vec().into())?;
             pipelines.push(Arc::new(Pipeline { name, audience, kind, domain, model, settings }));
             topics.push(topic);
         }
-        Ok(Self { setup: Arc::new(Setup { registry, pipelines, files: Files { root: hash.to_owned(), by_hash } }), topics })
+        Ok(Self {
+            setup: Arc::new(Setup { registry, pipelines, files: Files { root: hash.to_owned(), by_hash } }),
+            topics,
+        })
     }
 
     pub fn hash(&self) -> &str {
@@ -117,11 +127,15 @@ impl Bundle {
 
     /// Refuses to lose what a pipeline has learnt through a slip in the config.
     pub fn check_follows(&self, earlier: &Self, forget: &[String]) -> Result<()> {
-        let goes_on = |old: &Pipeline| self.position(&old.name).is_some_and(|new| self.setup.pipelines[new].kind == old.kind);
+        let goes_on =
+            |old: &Pipeline| self.position(&old.name).is_some_and(|new| self.setup.pipelines[new].kind == old.kind);
         match earlier.setup.pipelines.iter().find(|old| !goes_on(old) && !forget.contains(&old.name)) {
             None => Ok(()),
             Some(old) => Err(usage(
-                format!("the engine has state for the {} pipeline {:?}, which the config no longer has", old.kind, old.name),
+                format!(
+                    "the engine has state for the {} pipeline {:?}, which the config no longer has",
+                    old.kind, old.name
+                ),
                 format!("put it back, or discard its state with forget_pipelines = [{:?}]", old.name),
             )),
         }

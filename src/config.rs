@@ -58,7 +58,12 @@ pub struct Kafka {
 
 impl Default for Kafka {
     fn default() -> Self {
-        Self { brokers: "127.0.0.1:9092".into(), topic_prefix: "driftline".into(), partitions: 4, properties: BTreeMap::new() }
+        Self {
+            brokers: "127.0.0.1:9092".into(),
+            topic_prefix: "driftline".into(),
+            partitions: 4,
+            properties: BTreeMap::new(),
+        }
     }
 }
 
@@ -107,7 +112,8 @@ pub struct PipelineConfig {
 
 impl PipelineConfig {
     pub fn settings(&self) -> Settings {
-        let (usual, span) = (Settings::default(), |count: Option<f64>, unit: Time| count.map(|count| (count * unit as f64) as Time));
+        let (usual, span) =
+            (Settings::default(), |count: Option<f64>, unit: Time| count.map(|count| (count * unit as f64) as Time));
         Settings {
             novelty_alerts_per_year: self.novelty_alerts_per_year.unwrap_or(usual.novelty_alerts_per_year),
             regime_alerts_per_year: self.regime_alerts_per_year.unwrap_or(usual.regime_alerts_per_year),
@@ -127,11 +133,15 @@ pub fn read_text(path: &Path) -> std::io::Result<String> {
 impl Config {
     pub fn load(path: &Path) -> Result<Self> {
         let file = path.display();
-        let text = read_text(path).map_err(|error| usage(format!("{file}: {error}"), "name the config file with --config"))?;
+        let text =
+            read_text(path).map_err(|error| usage(format!("{file}: {error}"), "name the config file with --config"))?;
         let mut config: Self = toml::from_str(&text).map_err(|error: toml::de::Error| {
             // The parser's own report quotes the line, which may hold a password.
             let line = error.span().map_or(1, |span| 1 + text[..span.start].matches('\n').count());
-            usage(format!("{file}, line {line}: {}", error.message()), "the config.toml that comes with driftline explains every key")
+            usage(
+                format!("{file}, line {line}: {}", error.message()),
+                "the config.toml that comes with driftline explains every key",
+            )
         })?;
         config.check().map_err(|(key, problem, remedy)| usage(format!("{file}: `{key}`: {problem}"), remedy))?;
         config.resolve_paths(path.parent().unwrap_or(Path::new("")));
@@ -142,7 +152,13 @@ impl Config {
     pub fn for_pipeline(path: Option<&Path>, name: &str) -> Result<Self> {
         let mut config = match path {
             Some(path) => Self::load(path)?,
-            None => Self { pipelines: driftline_pipelines::KINDS.iter().map(|kind| (kind.name.into(), Default::default())).collect(), ..Self::default() },
+            None => Self {
+                pipelines: driftline_pipelines::KINDS
+                    .iter()
+                    .map(|kind| (kind.name.into(), Default::default()))
+                    .collect(),
+                ..Self::default()
+            },
         };
         let known = config.pipelines.keys().cloned().collect::<Vec<_>>().join(", ");
         config.pipelines.retain(|other, _| other == name);
@@ -199,25 +215,46 @@ impl Config {
         let spelling = "use up to 200 letters, digits, dots, dashes and underscores";
         require(is_topic_name(&self.kafka.topic_prefix), "kafka.topic_prefix", "not part of a topic's name", spelling)?;
         require(self.kafka.partitions > 0, "kafka.partitions", "it is zero", "set it to 1 or more")?;
-        require(self.snapshots.keep >= 2, "snapshots.keep", "one snapshot leaves none to fall back on", "set it to 2 or more")?;
-        require(self.snapshots.interval_seconds > 0, "snapshots.interval_seconds", "it is zero", "set it to 1 or more")?;
+        require(
+            self.snapshots.keep >= 2,
+            "snapshots.keep",
+            "one snapshot leaves none to fall back on",
+            "set it to 2 or more",
+        )?;
+        require(
+            self.snapshots.interval_seconds > 0,
+            "snapshots.interval_seconds",
+            "it is zero",
+            "set it to 1 or more",
+        )?;
         require(!self.pipelines.is_empty(), "pipelines", "there are none", "add a table such as [pipelines.tide]")?;
         let mut peers = BTreeSet::new();
         for peer in &self.cluster.peers {
             let has_port = peer.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
-            require(has_port && peers.insert(peer), "cluster.peers", &format!("{peer:?} is repeated or has no port"), "list each as HOST:PORT")?;
+            require(
+                has_port && peers.insert(peer),
+                "cluster.peers",
+                &format!("{peer:?} is repeated or has no port"),
+                "list each as HOST:PORT",
+            )?;
         }
 
         let kinds = driftline_pipelines::KINDS.iter().map(|kind| kind.name).collect::<Vec<_>>().join(", ");
         let mut topics = BTreeSet::from(Topic::ALL.map(|topic| self.kafka.topic(topic)));
         for (name, pipeline) in &self.pipelines {
-            let (key, kind, topic) = (|key| format!("pipelines.{name}.{key}"), self.kind_of(name), self.input_topic(name));
+            let (key, kind, topic) =
+                (|key| format!("pipelines.{name}.{key}"), self.kind_of(name), self.input_topic(name));
             let fits = is_topic_name(name) && check_name("audience", &self.audience(name)).is_ok();
             require(fits, &format!("pipelines.{name}"), "its name, or `deployment`, cannot be used", spelling)?;
             let known = driftline_pipelines::kind(kind).is_some();
             require(known, &key("kind"), &format!("no kind is named {kind:?}"), &format!("set it to one of: {kinds}"))?;
             require(is_topic_name(&topic), &key("topic"), "not a topic's name", spelling)?;
-            require(topics.insert(topic), &key("topic"), "driftline already uses it", "give each pipeline a topic of its own")?;
+            require(
+                topics.insert(topic),
+                &key("topic"),
+                "driftline already uses it",
+                "give each pipeline a topic of its own",
+            )?;
             let numbers = [
                 ("novelty_alerts_per_year", pipeline.novelty_alerts_per_year, 0.001),
                 ("regime_alerts_per_year", pipeline.regime_alerts_per_year, 0.001),

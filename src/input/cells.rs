@@ -6,7 +6,8 @@ use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
 
 /// Spellings in which day and month cannot be confused.
-const DATES: [&str; 9] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"];
+const DATES: [&str; 9] =
+    ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"];
 const CLOCKS: [&str; 5] = [" %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", ""];
 const MISSING: [&str; 8] = ["", "-", "na", "n/a", "#n/a", "nan", "null", "none"];
 
@@ -28,7 +29,9 @@ impl Times {
         match self.format.as_deref() {
             Some("unix") => {
                 let seconds = cell.parse::<f64>().ok().filter(|seconds| seconds.abs() < 1e11);
-                return seconds.map(|seconds| (seconds * SECOND as f64).round() as Time).ok_or_else(|| unreadable("unix"));
+                return seconds
+                    .map(|seconds| (seconds * SECOND as f64).round() as Time)
+                    .ok_or_else(|| unreadable("unix"));
             }
             Some(format) => {
                 let parts = strtime::parse(format, cell).map_err(|_| unreadable(format))?;
@@ -67,7 +70,9 @@ impl Times {
         let zone = stated.or_else(|| self.zone.clone());
         self.assumed_utc |= zone.is_none();
         let instant = zone.unwrap_or(TimeZone::UTC).to_ambiguous_timestamp(civil).unambiguous();
-        instant.map(|instant| instant.as_microsecond()).map_err(|_| format!("{civil} is skipped or repeated by a clock change; give times with their offset"))
+        instant
+            .map(|instant| instant.as_microsecond())
+            .map_err(|_| format!("{civil} is skipped or repeated by a clock change; give times with their offset"))
     }
 }
 
@@ -84,8 +89,12 @@ pub fn number(cell: &str, decimal_comma: bool) -> Result<f64, String> {
     let plain = match (text.rfind(','), text.rfind('.')) {
         (Some(comma), Some(point)) if comma < point => text.replace(',', ""),
         (Some(_), Some(_)) => text.replace('.', "").replace(',', "."),
-        (Some(comma), None) if !decimal_comma && text.len() - comma == 4 && !text.trim_start_matches('-').starts_with("0,") => {
-            return Err(format!("the comma in {cell:?} could mark decimals or thousands; give --decimal-comma, or save numbers without it"));
+        (Some(comma), None)
+            if !decimal_comma && text.len() - comma == 4 && !text.trim_start_matches('-').starts_with("0,") =>
+        {
+            return Err(format!(
+                "the comma in {cell:?} could mark decimals or thousands; give --decimal-comma, or save numbers without it"
+            ));
         }
         _ => text.replace(',', "."),
     };
@@ -110,7 +119,8 @@ pub fn scale(from: &str, to: &str) -> Option<f64> {
         (&["m3/s"], "m³/s", 1.0),
         (&["cfs", "ft3/s"], "m³/s", 0.3048 * 0.3048 * 0.3048),
     ];
-    let known = UNITS.iter().find(|(names, unit, _)| *unit == to && names.iter().any(|name| from.eq_ignore_ascii_case(name)));
+    let known =
+        UNITS.iter().find(|(names, unit, _)| *unit == to && names.iter().any(|name| from.eq_ignore_ascii_case(name)));
     from.eq_ignore_ascii_case(to).then_some(1.0).or(known.map(|unit| unit.2))
 }
 
@@ -120,12 +130,22 @@ mod tests {
 
     #[test]
     fn spellings_of_one_instant_agree() {
-        let spellings = ["2017-03-04T15:06:00Z", "2017-03-04 17:06+02:00", "2017-03-04 15:06", "2017/3/4 15:06:00 UTC", "4 Mar 2017 15:06", "March 4, 2017 3:06 PM"];
+        let spellings = [
+            "2017-03-04T15:06:00Z",
+            "2017-03-04 17:06+02:00",
+            "2017-03-04 15:06",
+            "2017/3/4 15:06:00 UTC",
+            "4 Mar 2017 15:06",
+            "March 4, 2017 3:06 PM",
+        ];
         let mut times = Times::new(None, None);
         for spelling in spellings {
             assert_eq!(times.parse(spelling), Ok(1_488_639_960 * SECOND), "{spelling}");
         }
-        assert_eq!(Times::new(None, Some("%d/%m/%Y %H:%M".into())).parse("04/03/2017 15:06"), Ok(1_488_639_960 * SECOND));
+        assert_eq!(
+            Times::new(None, Some("%d/%m/%Y %H:%M".into())).parse("04/03/2017 15:06"),
+            Ok(1_488_639_960 * SECOND)
+        );
     }
 
     #[test]
@@ -138,7 +158,16 @@ mod tests {
 
     #[test]
     fn numbers_are_read_or_refused() {
-        let cases = [("1,5", Some(1.5)), ("0,123", Some(0.123)), ("1,013.2", Some(1013.2)), ("1.013,2", Some(1013.2)), ("\u{2212}2", Some(-2.0)), ("1,234", None), ("inf", None), ("1 m", None)];
+        let cases = [
+            ("1,5", Some(1.5)),
+            ("0,123", Some(0.123)),
+            ("1,013.2", Some(1013.2)),
+            ("1.013,2", Some(1013.2)),
+            ("\u{2212}2", Some(-2.0)),
+            ("1,234", None),
+            ("inf", None),
+            ("1 m", None),
+        ];
         for (cell, expected) in cases {
             assert_eq!(number(cell, false).ok(), expected, "{cell}");
         }

@@ -16,7 +16,8 @@ struct Heading {
 
 impl Heading {
     fn parse(text: &str) -> Self {
-        let (name, remark) = text.split_once(['(', '[']).map_or((text, None), |(name, rest)| (name, rest.split([')', ']']).next()));
+        let (name, remark) =
+            text.split_once(['(', '[']).map_or((text, None), |(name, rest)| (name, rest.split([')', ']']).next()));
         let mut spaced = String::new();
         for letter in name.chars() {
             if letter.is_uppercase() && spaced.ends_with(char::is_lowercase) {
@@ -24,7 +25,8 @@ impl Heading {
             }
             spaced.push(letter);
         }
-        let words: Vec<_> = spaced.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        let words: Vec<_> =
+            spaced.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
         Self { name: words.join("_").to_lowercase(), remark: remark.map(|remark| remark.trim().to_owned()) }
     }
 
@@ -71,25 +73,42 @@ impl Layout {
         // What the user names comes first, then the usual names in turn.
         let column = |what: &str, names: &[&str]| match TableOptions::lookup(&options.columns, what) {
             Some(heading) => only(what, &|column, _| cells[column].eq_ignore_ascii_case(heading)),
-            None => names.iter().find_map(|name| only(what, &|_, heading| heading.name == *name).transpose()).transpose(),
+            None => {
+                names.iter().find_map(|name| only(what, &|_, heading| heading.name == *name).transpose()).transpose()
+            }
         };
 
         let date = column("date", &["date"])?;
         let time = column("timestamp", &TIME_NAMES)?.or(date).ok_or(Mismatch::NoTime)?;
         let zone = headings[time].remark.as_deref().map(str::to_lowercase);
         let states_utc = zone.as_deref().is_some_and(|zone| ["utc", "gmt"].contains(&zone));
-        if options.time_zone.is_none() && zone.is_some_and(|zone| zone.starts_with(['l', 'e', 'c', 'p']) && !zone.starts_with("epoch")) {
-            return Err(Mismatch::Unclear(format!("{:?} seems to be local time; give its zone with --time-zone", cells[time])));
+        if options.time_zone.is_none()
+            && zone.is_some_and(|zone| zone.starts_with(['l', 'e', 'c', 'p']) && !zone.starts_with("epoch"))
+        {
+            return Err(Mismatch::Unclear(format!(
+                "{:?} seems to be local time; give its zone with --time-zone",
+                cells[time]
+            )));
         }
         let date = date.filter(|date| *date != time && headings[time].name == "time");
-        let mut layout = Self { width: cells.len(), stream: column("stream", &STREAM_NAMES)?, date, time, states_utc, channels: Vec::new(), assumptions: Vec::new() };
+        let mut layout = Self {
+            width: cells.len(),
+            stream: column("stream", &STREAM_NAMES)?,
+            date,
+            time,
+            states_utc,
+            channels: Vec::new(),
+            assumptions: Vec::new(),
+        };
 
         for channel in channels {
             let (name, named) = (channel.name, TableOptions::lookup(&options.columns, channel.name).is_some());
             let mut found = column(name, &[name])?;
             let standard = found.is_some_and(|column| headings[column].name == name);
             if found.is_none() && !named {
-                found = only(name, &|_, heading| heading.name.ends_with(&format!("_{name}")) || heading.unit_suffix(channel).is_some())?;
+                found = only(name, &|_, heading| {
+                    heading.name.ends_with(&format!("_{name}")) || heading.unit_suffix(channel).is_some()
+                })?;
             }
             let Some(column) = found else {
                 if channel.required || named {
@@ -99,12 +118,17 @@ impl Layout {
                 continue;
             };
             let heading = &headings[column];
-            let unit = TableOptions::lookup(&options.units, name).or(heading.remark.as_deref()).or(heading.unit_suffix(channel));
+            let unit = TableOptions::lookup(&options.units, name)
+                .or(heading.remark.as_deref())
+                .or(heading.unit_suffix(channel));
             if unit.is_none() && !standard {
-                layout.assumptions.push(format!("{:?} is `{name}`, in {} (--column, --unit)", cells[column], channel.unit));
+                layout
+                    .assumptions
+                    .push(format!("{:?} is `{name}`, in {} (--column, --unit)", cells[column], channel.unit));
             }
             let unit = unit.unwrap_or(channel.unit);
-            let unknown = || Mismatch::Unclear(format!("cannot turn {unit:?} into {}; give --unit {name}=UNIT", channel.unit));
+            let unknown =
+                || Mismatch::Unclear(format!("cannot turn {unit:?} into {}; give --unit {name}=UNIT", channel.unit));
             layout.channels.push(Some((column, scale(unit, channel.unit).ok_or_else(unknown)?)));
         }
         Ok(layout)

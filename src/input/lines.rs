@@ -28,7 +28,12 @@ impl Lines {
 
     pub fn new(bytes: impl Read + Send + 'static) -> Self {
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-        Self { text: BufReader::with_capacity(BUFFER, Box::new(text)), line: Vec::new(), number: 0, after_return: false }
+        Self {
+            text: BufReader::with_capacity(BUFFER, Box::new(text)),
+            line: Vec::new(),
+            number: 0,
+            after_return: false,
+        }
     }
 
     /// Moves to the next line that is not blank, and says whether there is one.

@@ -48,7 +48,9 @@ pub struct TableOptions {
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.trim().to_lowercase(), value.trim().to_owned())).ok_or("it needs an equals sign")
+    text.split_once('=')
+        .map(|(name, value)| (name.trim().to_lowercase(), value.trim().to_owned()))
+        .ok_or("it needs an equals sign")
 }
 
 fn zone(text: &str) -> Result<TimeZone, jiff::Error> {
@@ -77,22 +79,34 @@ impl Files<'_> {
     /// Gives `take` each line that holds something, and returns what had to be assumed.
     pub fn read(&self, mut take: impl FnMut(Origin, &[u8], Item) -> Result<()>) -> Result<BTreeSet<String>> {
         let names: Vec<_> = self.channels.iter().map(|channel| channel.name).collect();
-        let columns = self.options.columns.iter().filter(|(name, _)| !["timestamp", "date", "stream"].contains(&name.as_str()));
+        let columns =
+            self.options.columns.iter().filter(|(name, _)| !["timestamp", "date", "stream"].contains(&name.as_str()));
         if let Some((name, _)) = columns.chain(&self.options.units).find(|(name, _)| !names.contains(&name.as_str())) {
-            return Err(usage(format!("this pipeline has no channel {name:?}"), format!("name one of: {}", names.join(", "))));
+            return Err(usage(
+                format!("this pipeline has no channel {name:?}"),
+                format!("name one of: {}", names.join(", ")),
+            ));
         }
-        let size = |path: &PathBuf| path.metadata().map(|file| file.len()).map_err(|error| usage(format!("{}: {error}", path.display()), "check the path"));
+        let size = |path: &PathBuf| {
+            path.metadata()
+                .map(|file| file.len())
+                .map_err(|error| usage(format!("{}: {error}", path.display()), "check the path"))
+        };
         let total = self.paths.iter().filter(|path| *path != "-").map(size).sum::<Result<u64>>()?;
-        let progress = ProgressBar::new(total).with_style(ProgressStyle::with_template("{bar:40} {bytes}/{total_bytes}, {eta} left")?);
+        let progress = ProgressBar::new(total)
+            .with_style(ProgressStyle::with_template("{bar:40} {bytes}/{total_bytes}, {eta} left")?);
         let mut assumptions = BTreeSet::new();
         for (source, path) in (0..).zip(self.paths) {
             let read = Lines::open(path, &progress).map_err(Into::into).and_then(|mut lines| {
-                let mut take = |lines: &Lines, item: Item| take(Origin { source, position: lines.number() }, lines.line(), item);
+                let mut take =
+                    |lines: &Lines, item: Item| take(Origin { source, position: lines.number() }, lines.line(), item);
                 if !lines.advance()? {
                     bail!("it is empty");
                 }
                 if !lines.line().trim_ascii_start().starts_with(b"{") {
-                    return self.read_table(path, &mut lines, &mut take).map(|table| assumptions.extend(table.assumptions()));
+                    return self
+                        .read_table(path, &mut lines, &mut take)
+                        .map(|table| assumptions.extend(table.assumptions()));
                 }
                 take(&lines, Item::Message)?;
                 while lines.advance()? {
@@ -106,10 +120,16 @@ impl Files<'_> {
         Ok(assumptions)
     }
 
-    fn read_table(&self, path: &Path, lines: &mut Lines, take: &mut impl FnMut(&Lines, Item) -> Result<()>) -> Result<Table> {
+    fn read_table(
+        &self,
+        path: &Path,
+        lines: &mut Lines,
+        take: &mut impl FnMut(&Lines, Item) -> Result<()>,
+    ) -> Result<Table> {
         let mut table = self.find_header(lines)?;
         if !table.names_streams() {
-            let name = path.file_name().and_then(|name| name.to_str()?.split('.').next()).filter(|_| self.paths.len() == 1);
+            let name =
+                path.file_name().and_then(|name| name.to_str()?.split('.').next()).filter(|_| self.paths.len() == 1);
             let name = self.options.stream.as_deref().or(name).filter(|name| check_name("stream", name).is_ok());
             table.set_stream(name.ok_or_else(|| usage("it has no `stream` column", "name its stream with --stream"))?);
         }
@@ -134,16 +154,24 @@ impl Files<'_> {
     }
 
     fn find_header(&self, lines: &mut Lines) -> Result<Table> {
-        let mut failure = usage("no line near its top is a header with a `timestamp` column", "add a header, or name the column with --column timestamp=HEADING");
+        let mut failure = usage(
+            "no line near its top is a header with a `timestamp` column",
+            "add a header, or name the column with --column timestamp=HEADING",
+        );
         for _ in 0..PATIENCE {
             let line = lines.number();
             match Table::begin(lines.line(), self.channels, self.options) {
                 Ok(table) => return Ok(table),
                 Err(Mismatch::NoTime) => {}
                 Err(Mismatch::NoChannel(name)) => {
-                    failure = usage(format!("the header on line {line} has no column for `{name}`"), format!("name it with --column {name}=HEADING"));
+                    failure = usage(
+                        format!("the header on line {line} has no column for `{name}`"),
+                        format!("name it with --column {name}=HEADING"),
+                    );
                 }
-                Err(Mismatch::Unclear(remedy)) => failure = usage(format!("the header on line {line} is unclear"), remedy),
+                Err(Mismatch::Unclear(remedy)) => {
+                    failure = usage(format!("the header on line {line} is unclear"), remedy)
+                }
             }
             if !lines.advance()? {
                 break;

@@ -100,14 +100,19 @@ impl Table {
             return Ok(None);
         }
         if filled > self.layout.width {
-            return Err(format!("it has {filled} cells, and the header {}; quote any cell that holds the separator", self.layout.width));
+            return Err(format!(
+                "it has {filled} cells, and the header {}; quote any cell that holds the separator",
+                self.layout.width
+            ));
         }
         let cell = |column: usize| cells.get(column).map_or("", AsRef::as_ref);
         let time = match self.layout.date {
             Some(date) => self.times.parse(&format!("{} {}", cell(date), cell(self.layout.time)))?,
             None => self.times.parse(cell(self.layout.time))?,
         };
-        if let Some(stream) = self.layout.stream.map(cell).filter(|stream| stream.is_empty() || **stream != *self.stream) {
+        if let Some(stream) =
+            self.layout.stream.map(cell).filter(|stream| stream.is_empty() || **stream != *self.stream)
+        {
             if stream.contains(char::REPLACEMENT_CHARACTER) {
                 return Err("the stream's name is not UTF-8; save the file as UTF-8".into());
             }
@@ -115,7 +120,9 @@ impl Table {
         }
         self.values.clear();
         for (place, channel) in self.layout.channels.iter().zip(self.channels) {
-            let value = place.map_or(Ok(f64::NAN), |(column, scale)| number(cell(column), self.decimal_comma).map(|value| value * scale));
+            let value = place.map_or(Ok(f64::NAN), |(column, scale)| {
+                number(cell(column), self.decimal_comma).map(|value| value * scale)
+            });
             let value = value.and_then(|value| if value.is_infinite() { Err("too large".into()) } else { Ok(value) });
             self.values.push(value.map_err(|problem| format!("`{}`: {problem}", channel.name))?);
         }
@@ -136,7 +143,8 @@ mod tests {
     use super::*;
 
     fn read(header: &str, row: &[u8]) -> Result<Option<(String, Time, f64)>, String> {
-        let mut table = Table::begin(header.as_bytes(), PROFILE.channels, &TableOptions::default()).map_err(|_| "no header")?;
+        let mut table =
+            Table::begin(header.as_bytes(), PROFILE.channels, &TableOptions::default()).map_err(|_| "no header")?;
         table.set_stream("a");
         Ok(table.row(row)?.map(|row| (row.stream.to_string(), row.time, row.values[0])))
     }
@@ -178,7 +186,9 @@ mod tests {
             }
             bytes
         };
-        let rows = (0..cases).map(|_| read(&String::from_utf8_lossy(&mutate("stream,time,level (ft)")), &mutate("\"é\",2017-03-04 15:06Z,1e308")));
+        let rows = (0..cases).map(|_| {
+            read(&String::from_utf8_lossy(&mutate("stream,time,level (ft)")), &mutate("\"é\",2017-03-04 15:06Z,1e308"))
+        });
         let levels: Vec<f64> = rows.flatten().flatten().map(|row| row.2).collect();
         assert!(levels.len() > cases / 20 && !levels.iter().any(|level| level.is_infinite()));
     }

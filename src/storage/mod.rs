@@ -33,9 +33,13 @@ pub struct Store {
 
 impl Store {
     pub fn open(config: &Config) -> Result<Self> {
-        let location = config.snapshots.location.clone().unwrap_or_else(|| config.state_dir.to_string_lossy().into_owned());
+        let location =
+            config.snapshots.location.clone().unwrap_or_else(|| config.state_dir.to_string_lossy().into_owned());
         let wrong = |problem: &dyn ToString| {
-            usage(format!("`snapshots.location`: {location}: {}", problem.to_string()), "give a folder that driftline may write to, or s3://BUCKET/PREFIX")
+            usage(
+                format!("`snapshots.location`: {location}: {}", problem.to_string()),
+                "give a folder that driftline may write to, or s3://BUCKET/PREFIX",
+            )
         };
         let (objects, folder): (Box<dyn ObjectStore>, _) = match location.split_once("://") {
             None => {
@@ -51,7 +55,12 @@ impl Store {
             }
             Some(_) => return Err(wrong(&"not a kind of storage that driftline knows")),
         };
-        Ok(Self { objects, folder, runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()?, location })
+        Ok(Self {
+            objects,
+            folder,
+            runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()?,
+            location,
+        })
     }
 
     pub fn put(&self, name: &str, bytes: Bytes) -> Result<()> {
@@ -62,7 +71,9 @@ impl Store {
     /// Fails with [`Damaged`] if it is not there.
     pub fn get(&self, name: &str) -> Result<Bytes> {
         match self.runtime.block_on(async { self.objects.get(&name.into()).await?.bytes().await }) {
-            Err(object_store::Error::NotFound { .. }) => Err(Damaged(format!("{}/{name} is missing", self.location)).into()),
+            Err(object_store::Error::NotFound { .. }) => {
+                Err(Damaged(format!("{}/{name} is missing", self.location)).into())
+            }
             other => other.with_context(|| format!("cannot read {}/{name}", self.location)),
         }
     }
@@ -90,7 +101,12 @@ impl Store {
     pub fn snapshots(&self) -> Result<Vec<String>> {
         let listed = self.runtime.block_on(self.objects.list_with_delimiter(Some(&"snapshots".into())));
         let folders = listed.with_context(|| format!("cannot list {}/snapshots", self.location))?.common_prefixes;
-        let is_ours = |folder: &&Path| folder.filename().and_then(|name| name.split_once('-')).is_some_and(|(epoch, _)| epoch.len() == 20 && epoch.parse::<u64>().is_ok());
+        let is_ours = |folder: &&Path| {
+            folder
+                .filename()
+                .and_then(|name| name.split_once('-'))
+                .is_some_and(|(epoch, _)| epoch.len() == 20 && epoch.parse::<u64>().is_ok())
+        };
         let mut names: Vec<_> = folders.iter().filter(is_ours).map(Path::to_string).collect();
         names.sort_unstable_by(|a, b| b.cmp(a));
         Ok(names)
@@ -106,7 +122,9 @@ impl Store {
     pub fn delete_snapshot(&self, name: &str) -> Result<()> {
         // A listing hides the half-written files that a crash leaves in a folder.
         if let Some(folder) = &self.folder {
-            return std::fs::remove_dir_all(folder.join(name)).or_else(|error| if error.kind() == std::io::ErrorKind::NotFound { Ok(()) } else { Err(error.into()) });
+            return std::fs::remove_dir_all(folder.join(name)).or_else(|error| {
+                if error.kind() == std::io::ErrorKind::NotFound { Ok(()) } else { Err(error.into()) }
+            });
         }
         let objects = self.runtime.block_on(self.objects.list_with_delimiter(Some(&name.into())))?.objects;
         objects.iter().try_for_each(|object| self.delete(object.location.as_ref()))

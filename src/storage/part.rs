@@ -26,7 +26,14 @@ pub struct Frozen(Vec<(Arc<Pipeline>, Vec<Arc<Stream>>)>);
 
 impl Frozen {
     pub fn take(setup: &Setup, outputs: &mut [Output]) -> Self {
-        Self(setup.pipelines.iter().cloned().zip(outputs.iter_mut().map(|output| std::mem::take(&mut output.frozen))).collect())
+        Self(
+            setup
+                .pipelines
+                .iter()
+                .cloned()
+                .zip(outputs.iter_mut().map(|output| std::mem::take(&mut output.frozen)))
+                .collect(),
+        )
     }
 
     /// Lets go of each stream as soon as it is written, so that its worker need not copy it.
@@ -41,7 +48,9 @@ impl Frozen {
                     size += state.len();
                     streams.push((stream.name.clone(), state));
                 }
-                (size > 0).then(|| sealed::seal(&Part { pipeline: pipeline.name.clone(), kind: pipeline.kind.clone(), streams }))
+                (size > 0).then(|| {
+                    sealed::seal(&Part { pipeline: pipeline.name.clone(), kind: pipeline.kind.clone(), streams })
+                })
             })
         })
     }
@@ -57,7 +66,11 @@ pub struct Opened {
 impl Opened {
     pub fn new(sealed: &Bytes) -> Result<Self> {
         let Part::<&[u8]> { pipeline, kind, streams } = sealed::open(sealed)?;
-        Ok(Self { pipeline, kind, streams: streams.into_iter().map(|(name, state)| (name, sealed.slice_ref(state))).collect() })
+        Ok(Self {
+            pipeline,
+            kind,
+            streams: streams.into_iter().map(|(name, state)| (name, sealed.slice_ref(state))).collect(),
+        })
     }
 
     pub fn into_orders(self, pipeline: usize, action: fn(Bytes) -> Action) -> Vec<Order> {

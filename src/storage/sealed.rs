@@ -32,10 +32,14 @@ pub fn seal(contents: &impl Serialize) -> Bytes {
 }
 
 pub fn open<'a, Contents: Deserialize<'a>>(sealed: &'a [u8]) -> Result<Contents> {
-    let (header, body) = sealed.split_at_checked(HEADER).filter(|(header, _)| header.starts_with(MAGIC)).ok_or_else(not_state)?;
+    let (header, body) =
+        sealed.split_at_checked(HEADER).filter(|(header, _)| header.starts_with(MAGIC)).ok_or_else(not_state)?;
     ensure!(header.ends_with(&checksum(header, body)), Damaged("its checksum does not match".into()));
     let format = u32::from_le_bytes(header[8..12].try_into()?);
-    ensure!(format == FORMAT, Fatal(format!("it has format {format}, and this build reads format {FORMAT}; use a newer driftline")));
+    ensure!(
+        format == FORMAT,
+        Fatal(format!("it has format {format}, and this build reads format {FORMAT}; use a newer driftline"))
+    );
     stored::decode(body).map_err(|error| Fatal(error.to_string()).into())
 }
 

@@ -1,0 +1,172 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use driftline_operators::dataflow::{self, Collector, Completed, Jobs, Options, Submitter};
+use driftline_operators::domain::name_of;
+use driftline_operators::feed::{Content, Epoch, Feed, Input, Origin};
+use driftline_operators::output::Tally;
+use driftline_operators::record::{AlertState, Kind};
+use driftline_operators::time;
+use serde_json::json;
+use tempfile::NamedTempFile;
+
+use super::Workers;
+use crate::bundle::Bundle;
+use crate::config::{Attestation, Config};
+use crate::failure::{of_stdout, usage};
+use crate::input::{Files, Item, TableOptions};
+use crate::rejected;
+use crate::storage::part::Frozen;
+
+/// Large, so that workers seldom wait for each other.
+const EPOCH_ENTRIES: usize = 65_536;
+const EPOCH_BYTES: usize = 16 << 20;
+
+#[derive(clap::Args)]
+pub struct Replay {
+    #[arg(long, value_name = "NAME")]
+    pipeline: String,
+    /// Tables of readings, or JSON Lines of messages; gzipped or not; oldest first. - is standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// Check each message's signature against this key registry
+    #[arg(long, value_name = "FILE")]
+    keys: Option<PathBuf>,
+    /// Take the pipeline's model and settings, and the deployment, from this config
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Print a score for each window too
+    #[arg(long)]
+    scores: bool,
+    /// Save what the streams have learnt, for `driftline ctl import`
+    #[arg(long, value_name = "FILE")]
+    save_state: Option<PathBuf>,
+    #[command(flatten)]
+    workers: Workers,
+    /// Exchange data between workers as bytes, as a cluster does
+    #[arg(long, hide = true)]
+    serialise_exchange: bool,
+    #[command(flatten)]
+    tables: TableOptions,
+}
+
+impl Replay {
+    pub fn run(self) -> Result<()> {
+        let (began, bundle) = (Instant::now(), self.bundle()?);
+        let mut state = self.save_state.as_deref().map(draft_beside).transpose()?;
+        let options = Options { workers: self.workers.count(), serialise: self.serialise_exchange, jobs: Jobs::Solve };
+        let (submitter, collector) = dataflow::start(options)?;
+        let (summary, assumptions) = std::thread::scope(|scope| {
+            let reader = scope.spawn(|| self.read(&bundle, submitter));
+            let summary = self.print(collector, state.as_mut())?;
+            anyhow::Ok((summary, reader.join().expect("the reader does not panic")?))
+        })?;
+        if let Some((draft, path)) = state.zip(self.save_state.as_ref()) {
+            draft.as_file().sync_all()?;
+            draft.persist(path)?;
+        }
+        assumptions.iter().for_each(|assumption| eprintln!("Assumed: {assumption}"));
+        summary.print(began);
+        Ok(())
+    }
+
+    fn bundle(&self) -> Result<Bundle> {
+        let mut config = Config::for_pipeline(self.config.as_deref(), &self.pipeline)?;
+        for pipeline in config.pipelines.values_mut() {
+            pipeline.attestation = if self.keys.is_some() { Attestation::Signed } else { Attestation::None };
+            pipeline.scores = Some(self.scores);
+        }
+        config.keys = self.keys.clone().unwrap_or_default();
+        Bundle::from_config(&config)
+    }
+
+    fn read(&self, bundle: &Bundle, submitter: Submitter<()>) -> Result<BTreeSet<String>> {
+        let submit = |feed: Feed, last: bool| {
+            let freeze = last && self.save_state.is_some();
+            let input = Input { feeds: vec![feed], wall_time: time::now(), last, freeze, ..Input::default() };
+            submitter.submit(Epoch { setup: bundle.setup.clone(), input }, ())
+        };
+        let (mut feed, channels) = (Feed::default(), bundle.setup.pipelines[0].profile().channels);
+        let read = Files { paths: &self.files, channels, options: &self.tables }.read(|origin, line, item| {
+            match item {
+                Item::Message => feed.push_message(origin, line),
+                _ if self.keys.is_some() => return Err(usage("a table holds no signatures", "leave out --keys")),
+                Item::Row(row) => feed.push_row(origin, line, row.stream.clone(), row.time, row.values),
+                Item::BadRow(problem) => feed.push(origin, line, Content::BadRow(problem)),
+            }
+            if feed.entries.len() >= EPOCH_ENTRIES || feed.byte_count() >= EPOCH_BYTES {
+                submit(std::mem::take(&mut feed), false)?;
+            }
+            Ok(())
+        });
+        // What came before a file that is cut short still gets its records.
+        if !read.as_ref().is_err_and(|error| error.is::<crate::failure::Usage>()) {
+            submit(feed, true)?;
+        }
+        read
+    }
+
+    fn print(&self, collector: Collector<()>, mut state: Option<&mut NamedTempFile>) -> Result<Summary> {
+        let (mut out, mut summary) = (BufWriter::new(std::io::stdout().lock()), Summary::default());
+        let place = |origin: Origin| json!({"file": self.files[origin.source as usize].to_string_lossy(), "line": origin.position});
+        for completed in collector {
+            let Completed { epoch, mut outputs, .. } = completed?;
+            for rejection in &outputs[0].rejections {
+                let record = rejected::record(Some(&self.pipeline), &epoch.input.feeds[0], rejection, place);
+                writeln!(out, "{}", record.json).map_err(of_stdout)?;
+                summary.count("Rejected", rejection.refusal.reason);
+            }
+            for record in &outputs[0].records {
+                writeln!(out, "{}", record.json).map_err(of_stdout)?;
+                match record.kind {
+                    Kind::Alert(kind, AlertState::Firing) => summary.count("Alerts", kind),
+                    Kind::Verdict(verdict) => summary.count("Verdicts", verdict),
+                    _ => {}
+                }
+            }
+            out.flush().map_err(of_stdout)?;
+            summary.tally += outputs[0].tally;
+            if let Some(file) = &mut state {
+                let mut parts = Frozen::take(&epoch.setup, &mut outputs).into_parts();
+                parts.try_for_each(|part| file.write_all(&part)).context("cannot write --save-state")?;
+            }
+        }
+        Ok(summary)
+    }
+}
+
+/// Made before the work starts, and renamed once it is whole.
+fn draft_beside(path: &Path) -> Result<NamedTempFile> {
+    let draft = std::path::absolute(path).and_then(|path| NamedTempFile::new_in(path.parent().unwrap_or(&path)));
+    draft.map_err(|error| {
+        usage(format!("{}: {error}", path.display()), "give --save-state a path that you may write to")
+    })
+}
+
+#[derive(Default)]
+struct Summary {
+    tally: Tally,
+    counts: BTreeMap<&'static str, BTreeMap<String, u64>>,
+}
+
+impl Summary {
+    fn count(&mut self, heading: &'static str, kind: impl serde::Serialize) {
+        *self.counts.entry(heading).or_default().entry(name_of(kind)).or_default() += 1;
+    }
+
+    fn print(mut self, began: Instant) {
+        let Tally { readings, streams, repeats, attesting, encoding, analysing, .. } = self.tally;
+        let plural = if streams == 1 { "" } else { "s" };
+        let repeats = if repeats > 0 { format!("; {repeats} repeated messages dropped") } else { String::new() };
+        eprintln!("Read {readings} readings of {streams} stream{plural} in {:.2?}{repeats}", began.elapsed());
+        tracing::debug!(?attesting, ?encoding, ?analysing, "time in workers");
+        self.counts.entry("Alerts").or_default();
+        for (heading, counts) in self.counts {
+            let counts: Vec<_> = counts.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+            eprintln!("{heading}: {}", if counts.is_empty() { "none".into() } else { counts.join(", ") });
+        }
+    }
+}

@@ -1,0 +1,89 @@
+use std::io::{BufWriter, Write};
+
+use anyhow::Result;
+use driftline_operators::time::{DAY, HOUR, MINUTE, Time, timestamp};
+use driftline_pipelines::tide::simulate::{Event, Gauge, Incident};
+
+use crate::failure::{of_stdout, usage};
+
+const INCIDENTS: [(&str, Incident); 7] = [
+    ("surge", Incident::Surge),
+    ("stuck", Incident::Stuck),
+    ("spikes", Incident::Spikes),
+    ("offset", Incident::Offset),
+    ("noise", Incident::Noise),
+    ("gain", Incident::Gain),
+    ("clock", Incident::Clock),
+];
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  driftline simulate --event surge@40 | driftline replay --pipeline tide -")]
+pub struct Simulate {
+    /// Only `tide` has a simulator
+    #[arg(long, value_name = "NAME", default_value = "tide", value_parser = ["tide"])]
+    pipeline: String,
+    /// How many gauges, named gauge-0 and so on
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    streams: u32,
+    #[arg(long, value_name = "N", default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    days: u32,
+    /// Minutes between readings
+    #[arg(long, value_name = "N", default_value_t = 6, value_parser = clap::value_parser!(u32).range(1..=1440))]
+    minutes: u32,
+    /// The time of the first reading
+    #[arg(long, value_name = "TIME", default_value = "2020-01-01T00:00:00Z")]
+    start: jiff::Timestamp,
+    /// Picks the stations and their weather
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u32,
+    /// Add wind and pressure
+    #[arg(long)]
+    weather: bool,
+    /// Befalls every gauge on that day, for 24 hours unless given: surge, stuck, spikes, offset, noise, gain or clock
+    #[arg(long = "event", value_name = "KIND@DAY[+HOURS]", value_parser = event)]
+    events: Vec<Event>,
+}
+
+/// With its time counted from the start.
+fn event(text: &str) -> Result<Event, String> {
+    let (kind, when) = text.split_once('@').ok_or("write it as surge@40, or stuck@45+12")?;
+    let known = INCIDENTS.iter().find(|(name, _)| name.eq_ignore_ascii_case(kind));
+    let what = known.ok_or_else(|| format!("the kinds are {}", INCIDENTS.map(|(name, _)| name).join(", ")))?.1;
+    let (day, hours) = when.split_once('+').unwrap_or((when, "24"));
+    let span = |text: &str, unit: Time| {
+        let count = text.parse::<f64>().ok().filter(|count| (0.0..1e6).contains(count));
+        count.map(|count| (count * unit as f64) as Time).ok_or_else(|| format!("{text:?} is not from 0 to 1000000"))
+    };
+    Ok(Event { at: span(day, DAY)?, duration: span(hours, HOUR)?, what })
+}
+
+impl Simulate {
+    pub fn run(self) -> Result<()> {
+        let (start, cadence) = (self.start.as_microsecond(), Time::from(self.minutes) * MINUTE);
+        let span = Time::from(self.days) * DAY;
+        if self.events.iter().any(|event| event.at >= span) {
+            return Err(usage(format!("an event lies past day {}", self.days), "raise --days"));
+        }
+        let script: Vec<_> = self.events.iter().map(|event| Event { at: start + event.at, ..*event }).collect();
+        let gauge = |number| {
+            let gauge = Gauge::new(u64::from(self.seed) << 32 | u64::from(number), start, cadence, script.clone());
+            if self.weather { gauge.with_weather() } else { gauge }
+        };
+        self.print(&mut (0..self.streams).map(gauge).collect::<Vec<_>>(), span / cadence).map_err(of_stdout)
+    }
+
+    fn print(&self, gauges: &mut [Gauge], count: i64) -> std::io::Result<()> {
+        let channels = &driftline_pipelines::tide::PROFILE.channels[..if self.weather { 4 } else { 1 }];
+        let mut out = BufWriter::new(std::io::stdout().lock());
+        let names: Vec<_> = channels.iter().map(|channel| channel.name).collect();
+        writeln!(out, "stream,timestamp,{}", names.join(","))?;
+        for _ in 0..count {
+            for (number, reading) in gauges.iter_mut().filter_map(Gauge::next).enumerate() {
+                write!(out, "gauge-{number},{}", timestamp(reading.time))?;
+                reading.values[..channels.len()].iter().try_for_each(|value| write!(out, ",{value}"))?;
+                writeln!(out)?;
+            }
+        }
+        out.flush()
+    }
+}

@@ -125,19 +125,19 @@ impl Bundle {
         self.setup.pipelines.iter().position(|known| known.name == pipeline)
     }
 
-    /// Refuses to lose what a pipeline has learnt through a slip in the config.
-    pub fn check_follows(&self, earlier: &Self, forget: &[String]) -> Result<()> {
-        let goes_on =
-            |old: &Pipeline| self.position(&old.name).is_some_and(|new| self.setup.pipelines[new].kind == old.kind);
-        match earlier.setup.pipelines.iter().find(|old| !goes_on(old) && !forget.contains(&old.name)) {
-            None => Ok(()),
-            Some(old) => Err(usage(
-                format!(
-                    "the engine has state for the {} pipeline {:?}, which the config no longer has",
-                    old.kind, old.name
-                ),
-                format!("put it back, or discard its state with forget_pipelines = [{:?}]", old.name),
-            )),
+    /// Which pipeline takes over the state of an earlier one. A slip in the config must not lose what that has learnt.
+    pub fn place_for(&self, name: &str, kind: &str, forget: &[String]) -> Result<Option<usize>> {
+        let place = self.position(name).filter(|place| self.setup.pipelines[*place].kind == kind);
+        if place.is_none() && !forget.iter().any(|forgotten| forgotten == name) {
+            return Err(usage(
+                format!("the engine has state for the {kind} pipeline {name:?}, which the config no longer has"),
+                format!("put it back, or discard its state with forget_pipelines = [{name:?}]"),
+            ));
         }
+        Ok(place)
+    }
+
+    pub fn check_follows(&self, earlier: &Self, forget: &[String]) -> Result<()> {
+        earlier.setup.pipelines.iter().try_for_each(|old| self.place_for(&old.name, &old.kind, forget).map(drop))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use driftline_client::{PublicKey, check_name};
+use driftline_client::{PublicKey, SecretKey, check_name};
 use driftline_operators::pipeline::Settings;
 use driftline_operators::time::{DAY, MINUTE, Time};
 use serde::Deserialize;
@@ -54,6 +54,9 @@ pub struct Kafka {
     pub topic_prefix: String,
     pub partitions: u16,
     pub properties: BTreeMap<String, String>,
+    /// The demo's broker, which has no controller to describe topics.
+    #[serde(skip)]
+    pub embedded: bool,
 }
 
 impl Default for Kafka {
@@ -63,6 +66,7 @@ impl Default for Kafka {
             topic_prefix: "driftline".into(),
             partitions: 4,
             properties: BTreeMap::new(),
+            embedded: false,
         }
     }
 }
@@ -130,6 +134,10 @@ pub fn read_text(path: &Path) -> std::io::Result<String> {
     std::io::read_to_string(encoding_rs_io::DecodeReaderBytes::new(std::fs::File::open(path)?))
 }
 
+pub fn load_key(path: &Path, remedy: &str) -> Result<SecretKey> {
+    SecretKey::load(path).map_err(|error| usage(error, remedy))
+}
+
 impl Config {
     pub fn load(path: &Path) -> Result<Self> {
         let file = path.display();
@@ -183,6 +191,13 @@ impl Config {
 
     pub fn engine_key_path(&self) -> PathBuf {
         self.engine_key.clone().unwrap_or_else(|| self.state_dir.join("engine.key"))
+    }
+
+    pub fn load_engine_key(&self) -> Result<SecretKey> {
+        load_key(
+            &self.engine_key_path(),
+            "this is `engine_key`; unless the config names one, the engine's first start makes it",
+        )
     }
 
     /// The first key that differs in `other` and that only a restart can change.

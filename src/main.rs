@@ -1,16 +1,21 @@
 //! The `driftline` program. `docs/architecture.md` says how its parts fit.
 
 mod bundle;
+mod cluster;
 mod commands;
 mod config;
+mod engine;
 mod failure;
+mod http;
 mod input;
 mod kafka;
 mod logging;
+mod metrics;
+mod publisher;
 mod rejected;
 mod storage;
 
-use std::process::ExitCode;
+use std::io::Write;
 
 use clap::Parser;
 
@@ -28,15 +33,21 @@ struct Program {
     log: tracing::Level,
 }
 
-fn main() -> ExitCode {
+fn main() {
     // SAFETY: no other thread exists yet. ONNX Runtime reads this as it loads.
     unsafe { std::env::set_var("ORT_DISABLE_TELEMETRY", "1") };
     let program = Program::parse();
     logging::start(program.log);
-    let Err(error) = program.command.run() else { return ExitCode::SUCCESS };
-    if error.is::<failure::ReaderGone>() {
-        return ExitCode::SUCCESS;
+    match program.command.run() {
+        Err(error) if !error.is::<failure::ReaderGone>() => {
+            _ = writeln!(std::io::stderr(), "error: {error:#}");
+            exit(if error.is::<failure::Usage>() { 2 } else { 1 })
+        }
+        _ => exit(0),
     }
-    eprintln!("error: {error:#}");
-    ExitCode::from(if error.is::<failure::Usage>() { 2 } else { 1 })
+}
+
+/// Skips the destructors of ONNX Runtime's globals, which other threads may still be using.
+fn exit(code: i32) -> ! {
+    signal_hook::low_level::exit(code)
 }

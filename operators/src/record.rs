@@ -26,6 +26,8 @@ pub enum Kind {
     Rejected,
     /// An operator's command, or a reload.
     Command,
+    /// Something that Kafka no longer held was passed over.
+    Loss,
 }
 
 impl Kind {
@@ -40,6 +42,7 @@ impl Kind {
             Self::Quarantine => "quarantine",
             Self::Rejected => "rejected",
             Self::Command => "command",
+            Self::Loss => "loss",
         }
     }
 }

@@ -23,10 +23,14 @@ pub struct Keygen {
     streams: Vec<String>,
 }
 
+pub fn usual_path(actor: &str) -> PathBuf {
+    format!("{}.key", actor.replace(['/', '\\'], "-")).into()
+}
+
 impl Keygen {
     pub fn run(self) -> Result<()> {
         check_name("--actor", &self.actor).map_err(|error| usage(error, "choose another name"))?;
-        let path = self.out.unwrap_or_else(|| format!("{}.key", self.actor.replace(['/', '\\'], "-")).into());
+        let path = self.out.unwrap_or_else(|| usual_path(&self.actor));
         let key = SecretKey::generate()?;
         key.save(&path).map_err(|error| usage(error, "name a new file with --out; a key is never replaced"))?;
         let grant = Grant { public_keys: vec![key.public_key()], pipelines: self.pipelines, streams: self.streams };

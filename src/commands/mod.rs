@@ -1,29 +1,84 @@
-//! One file for each command.
+//! The commands, and the options that several of them share.
 
+mod capacity;
+mod check;
+mod ctl;
+mod demo;
 mod keygen;
+mod publish;
 mod replay;
+mod run;
 mod simulate;
+
+use std::path::PathBuf;
 
 use anyhow::Result;
 
+use crate::config::Config;
+
+const DEFAULT_ADDRESS: &str = "127.0.0.1:9464";
+
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Watch simulated gauges through a storm, a fault and a forgery; needs no set-up
+    Demo(demo::Demo),
+    /// Run the engine on Kafka
+    Run(run::Run),
     /// Run files through a pipeline, and print its records as JSON Lines
     Replay(replay::Replay),
+    /// Sign readings and send them to Kafka
+    Publish(publish::Publish),
     /// Print simulated tide readings as CSV
     Simulate(simulate::Simulate),
     /// Make a signing key, and print its entry for the key registry
     Keygen(keygen::Keygen),
+    /// Check the config, keys, models, storage and brokers
+    Check(check::Check),
+    /// Show one stream's state, and why its messages were rejected
+    Inspect(ctl::Inspect),
+    /// Mute, rebaseline, retire or import streams; reload; take a snapshot
+    Ctl(ctl::Ctl),
+    /// Add verification capacity to an engine
+    Verifier(capacity::Verifier),
+    /// Lend this machine's cores to an engine
+    Peer(capacity::Peer),
 }
 
 impl Command {
     pub fn run(self) -> Result<()> {
         match self {
+            Self::Demo(command) => command.run(),
+            Self::Run(command) => command.run(),
             Self::Replay(command) => command.run(),
+            Self::Publish(command) => command.run(),
             Self::Simulate(command) => command.run(),
             Self::Keygen(command) => command.run(),
+            Self::Check(command) => command.run(),
+            Self::Inspect(command) => command.run(),
+            Self::Ctl(command) => command.run(),
+            Self::Verifier(command) => command.run(),
+            Self::Peer(command) => command.run(),
         }
     }
+}
+
+#[derive(clap::Args)]
+struct ConfigFile {
+    #[arg(long = "config", global = true, value_name = "FILE", default_value = "config.toml")]
+    path: PathBuf,
+}
+
+impl ConfigFile {
+    fn load(&self) -> Result<Config> {
+        Config::load(&self.path)
+    }
+}
+
+#[derive(clap::Args)]
+struct Listen {
+    /// Where to serve /metrics, /healthz and /readyz
+    #[arg(long = "listen", value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
+    address: String,
 }
 
 #[derive(Clone, Copy, clap::Args)]

@@ -1,5 +1,22 @@
-//! Kafka: topics, client settings, and thin wrappers for reading and writing.
+//! Kafka: the topics, and thin wrappers for reading and writing them.
 
+mod client;
+mod describe;
+mod position;
+mod queue;
+mod rereader;
+mod sink;
+mod source;
+mod topics;
+
+use driftline_operators::record::Kind;
+
+pub use self::position::{Span, Spans, gone};
+pub use self::queue::Queue;
+pub use self::rereader::Rereader;
+pub use self::sink::{Outbox, Sink};
+pub use self::source::{Bookmark, Haul, SURVEY_LIFE, Source};
+pub use self::topics::{Catalogue, Extent};
 use crate::config::Kafka;
 
 /// The topics that the engine writes, and `Results`, which verifiers write.
@@ -21,11 +38,28 @@ impl Topic {
         use Topic::*;
         [Alerts, Verdicts, Scores, Jobs, Results, Rejected, Quarantine, Audit, Progress]
     };
+
+    pub fn of(kind: Kind) -> Self {
+        match kind {
+            Kind::Alert(..) => Self::Alerts,
+            Kind::Verdict(_) => Self::Verdicts,
+            Kind::Score => Self::Scores,
+            Kind::Job => Self::Jobs,
+            Kind::Rejected => Self::Rejected,
+            Kind::Quarantine => Self::Quarantine,
+            Kind::Gap | Kind::Command | Kind::Loss => Self::Audit,
+        }
+    }
 }
 
 impl Kafka {
     pub fn topic(&self, topic: Topic) -> String {
         format!("{}.{}", self.topic_prefix, format!("{topic:?}").to_lowercase())
+    }
+
+    /// All that an engine with these inputs uses.
+    pub fn topics_with(&self, inputs: &[String]) -> Vec<String> {
+        [inputs, &Topic::ALL.map(|topic| self.topic(topic))].concat()
     }
 }
 

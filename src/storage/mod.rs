@@ -21,6 +21,7 @@ use object_store::prefix::PrefixStore;
 use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
 
 use self::sealed::Damaged;
+use crate::bundle::Bundle;
 use crate::config::Config;
 use crate::failure::usage;
 
@@ -89,6 +90,10 @@ impl Store {
             self.put(&format!("files/{hash}"), bytes.clone())?;
         }
         Ok(hash)
+    }
+
+    pub fn put_setup(&self, bundle: &Bundle) -> Result<()> {
+        bundle.setup.files.by_hash.values().try_for_each(|file| self.put_file(file).map(drop))
     }
 
     pub fn get_file(&self, hash: &str) -> Result<Bytes> {

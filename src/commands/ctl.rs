@@ -1,0 +1,165 @@
+//! `ctl` and `inspect`: signed commands to a running engine.
+
+use std::fs::File;
+use std::io::{BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use driftline_client::SecretKey;
+use driftline_operators::model::sha256_hex;
+use driftline_operators::time::{self, Time};
+use serde_json::{Value, json};
+
+use super::{ConfigFile, DEFAULT_ADDRESS};
+use crate::config::load_key;
+use crate::engine::command::{Command, Target};
+use crate::failure::{of_stdout, usage};
+use crate::http::{WARRANT_HEADER, warrant};
+use crate::storage::part::Opened;
+use crate::storage::sealed;
+
+#[derive(clap::Args)]
+struct Access {
+    /// The engine's --listen address
+    #[arg(long, global = true, value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
+    engine: String,
+    /// A key from the engine's `operator_keys` [default: the engine's own, which --config leads to]
+    #[arg(long, global = true, value_name = "FILE")]
+    key: Option<PathBuf>,
+    #[command(flatten)]
+    config: ConfigFile,
+}
+
+#[derive(clap::Args)]
+pub struct Inspect {
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    access: Access,
+}
+
+#[derive(clap::Args)]
+pub struct Ctl {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    access: Access,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Close a stream's alerts and set its readings aside, for maintenance
+    Mute {
+        #[command(flatten)]
+        target: Target,
+        /// How long, such as 90m, 4h or 2d
+        #[arg(long = "for", value_name = "SPAN", value_parser = span)]
+        span: Time,
+    },
+    /// End a mute now
+    Unmute(Target),
+    /// Forget what a stream has learnt, after its sensor was swapped; this also ends a quarantine
+    Rebaseline(Target),
+    /// Close a finished stream's alerts and free its state
+    Retire(Target),
+    /// Give streams the history that `replay --save-state` saved
+    Import { file: PathBuf },
+    /// Read the config, the key registry and the models again, as SIGHUP does
+    Reload,
+    /// Take a snapshot now
+    Snapshot,
+}
+
+fn span(text: &str) -> Result<Time, String> {
+    let span: jiff::Span = text.parse().map_err(|_| "write it as 90m, 4h or 2d")?;
+    let duration = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).map_err(|_| "give it in days")?;
+    Time::try_from(duration.as_micros()).ok().filter(|span| *span > 0).ok_or_else(|| "it must be positive".into())
+}
+
+impl Inspect {
+    pub fn run(self) -> Result<()> {
+        print(&self.access.connect()?.send(&Command::Inspect(self.target), &[])?)
+    }
+}
+
+impl Ctl {
+    pub fn run(self) -> Result<()> {
+        let client = self.access.connect()?;
+        let command = match self.action {
+            Action::Mute { target, span } => Command::Mute { target, until: time::now().saturating_add(span) },
+            Action::Unmute(target) => Command::Mute { target, until: 0 },
+            Action::Rebaseline(target) => Command::Rebaseline(target),
+            Action::Retire(target) => Command::Retire(target),
+            Action::Import { file } => {
+                return print(&client.import(&file).with_context(|| file.display().to_string())?);
+            }
+            Action::Reload => Command::Reload,
+            Action::Snapshot => Command::Snapshot,
+        };
+        print(&client.send(&command, &[])?)
+    }
+}
+
+fn print(answer: &Value) -> Result<()> {
+    writeln!(std::io::stdout(), "{answer:#}").map_err(of_stdout)
+}
+
+struct Client {
+    agent: ureq::Agent,
+    url: String,
+    key: SecretKey,
+}
+
+impl Access {
+    fn connect(&self) -> Result<Client> {
+        let key = match &self.key {
+            Some(path) => load_key(path, "give --key a file that `driftline keygen` wrote")?,
+            None => self.config.load()?.load_engine_key()?,
+        };
+        let settings = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).max_redirects(0);
+        let agent = settings.timeout_global(Some(Duration::from_secs(300))).build().into();
+        Ok(Client {
+            agent,
+            key,
+            url: format!("http://{}/control", self.engine.trim_start_matches("http://").trim_end_matches('/')),
+        })
+    }
+}
+
+impl Client {
+    fn post(&self, url: &str, warrant: &str, body: &[u8]) -> Result<String> {
+        let response = self.agent.post(url).header(WARRANT_HEADER, warrant).send(body);
+        let mut response =
+            response.with_context(|| format!("no engine answers at {url}; give its address with --engine"))?;
+        let text = response.body_mut().read_to_string()?;
+        ensure!(
+            response.status().is_success(),
+            "{}",
+            if text.is_empty() { response.status().to_string() } else { text.trim_end().into() }
+        );
+        Ok(text)
+    }
+
+    fn send(&self, command: &Command, attachment: &[u8]) -> Result<Value> {
+        let body = [&serde_json::to_vec(command)?[..], b"\n", attachment].concat();
+        let challenge = self.post(&format!("{}/challenge", self.url), "", &[])?;
+        Ok(serde_json::from_str(&self.post(&self.url, &warrant(&self.key, &challenge, &body), &body)?)?)
+    }
+
+    fn import(&self, path: &Path) -> Result<Value> {
+        let parts = || {
+            let mut file = BufReader::new(File::open(path).map_err(|error| usage(error, "check the path"))?);
+            anyhow::Ok(std::iter::from_fn(move || sealed::read_next(&mut file).transpose()))
+        };
+        // A damaged file imports nothing.
+        parts()?.try_for_each(|part| Opened::new(&part?).map(drop))?;
+        let import = |part: Result<bytes::Bytes>| {
+            let part = part?;
+            self.send(&Command::Import { sha256: sha256_hex(&part) }, &part)?["imported"]
+                .as_u64()
+                .context("the engine gave no count")
+        };
+        Ok(json!({"imported": parts()?.map(import).sum::<Result<u64>>()?}))
+    }
+}

@@ -1,0 +1,98 @@
+//! The demo's gauges, and the forger.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use driftline_client::SecretKey;
+use driftline_operators::registry::{Grant, Grants};
+use driftline_operators::time::{self, DAY, HOUR, MINUTE, Time, YEAR};
+use driftline_pipelines::tide::PROFILE;
+use driftline_pipelines::tide::simulate::{Event, Gauge, Incident};
+
+use super::PIPELINE;
+use crate::config::Config;
+use crate::kafka::Outbox;
+use crate::publisher::{Publisher, Signer};
+
+pub const INTRODUCTION: &str =
+    "Three simulated tide gauges sign their readings and send them to an embedded Kafka broker.
+After 90 days of history, a storm reaches `harbour`, `pier` gets stuck, and someone forges a reading for `estuary`.
+The engine is told none of this. Half a day passes each second.";
+
+const ACTOR: &str = "coast-watch";
+const CADENCE: Time = 6 * MINUTE;
+const HISTORY: Time = 90 * DAY;
+/// The story repeats.
+const CYCLE: Time = 30 * DAY;
+/// Each gauge sends a message this often, in event time and on the wall clock.
+const MESSAGE_SPAN: Time = HOUR;
+const MESSAGE_INTERVAL: Duration = Duration::from_millis(83);
+/// The engine refuses readings from the future, so the demo begins far enough back to run for hours.
+const SPAN: Time = 50 * YEAR;
+
+pub struct Coast {
+    config: Config,
+    key: SecretKey,
+    start: Time,
+}
+
+impl Coast {
+    pub fn new(config: &Config) -> Result<Self> {
+        let start = "1975-01-01T00:00:00Z".parse::<jiff::Timestamp>()?.as_microsecond();
+        Ok(Self { config: config.clone(), key: SecretKey::generate()?, start })
+    }
+
+    pub fn registry(&self) -> Result<String> {
+        let grant = Grant {
+            public_keys: vec![self.key.public_key()],
+            pipelines: vec![PIPELINE.into()],
+            streams: vec!["*".into()],
+        };
+        Ok(toml::to_string(&Grants { actors: [(ACTOR.into(), grant)].into() })?)
+    }
+
+    fn gauge(&self, seed: u64, incident: Option<(Incident, Time, Time)>) -> Gauge {
+        let each_cycle = |(what, after, duration)| {
+            (0..SPAN / CYCLE).map(move |cycle| Event {
+                at: self.start + HISTORY + cycle * CYCLE + after,
+                duration,
+                what,
+            })
+        };
+        Gauge::new(seed, self.start, CADENCE, incident.into_iter().flat_map(each_cycle).collect())
+    }
+
+    fn publisher(&self, key: SecretKey) -> Publisher {
+        let signer = Signer { key, actor: ACTOR.into(), audience: self.config.audience(PIPELINE) };
+        Publisher::new(Some(signer), PROFILE.channels, (MESSAGE_SPAN / CADENCE) as usize)
+    }
+
+    pub fn run(self) -> Result<()> {
+        let mut gauges: [(Arc<str>, _); 3] = [
+            ("harbour".into(), self.gauge(1, Some((Incident::Surge, 6 * HOUR, 36 * HOUR)))),
+            ("pier".into(), self.gauge(2, Some((Incident::Stuck, 2 * DAY, 12 * HOUR)))),
+            ("estuary".into(), self.gauge(3, None)),
+        ];
+        let (mut honest, mut forger) = (self.publisher(self.key.clone()), self.publisher(SecretKey::generate()?));
+        let (mut outbox, topic) = (Outbox::new(&self.config.kafka)?, self.config.input_topic(PIPELINE));
+        let mut due = Instant::now();
+        for elapsed in (0..SPAN.min(time::now() - self.start)).step_by(CADENCE as usize) {
+            for (name, gauge) in &mut gauges {
+                let reading = gauge.next().expect("gauges never end");
+                if let Some(message) = honest.push(name, reading.time, &reading.values)? {
+                    outbox.send(&topic, name, &message.bytes)?;
+                }
+            }
+            if elapsed >= HISTORY && (elapsed - HISTORY) % CYCLE == 3 * DAY {
+                forger.push(&gauges[2].0, self.start + elapsed, &[9.9])?;
+                forger.flush()?.iter().try_for_each(|forgery| outbox.send(&topic, &forgery.stream, &forgery.bytes))?;
+            }
+            if elapsed >= HISTORY && elapsed % MESSAGE_SPAN == 0 {
+                due += MESSAGE_INTERVAL;
+                std::thread::sleep(due.saturating_duration_since(Instant::now()));
+            }
+        }
+        outbox.drain()
+    }
+}

@@ -1,0 +1,76 @@
+//! The whole engine on an embedded broker, with simulated gauges.
+
+mod coast;
+mod narrator;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use driftline_operators::dataflow::{self, Jobs};
+use rdkafka::mocking::MockCluster;
+
+use self::coast::Coast;
+use super::run::{listen_for_signals, obey_signals};
+use super::{Listen, Workers};
+use crate::bundle::Bundle;
+use crate::config::Config;
+use crate::engine::{Engine, Options};
+use crate::http;
+
+const PIPELINE: &str = "tide";
+
+#[derive(clap::Args)]
+pub struct Demo {
+    /// Stop after this long [default: run until interrupted]
+    #[arg(long, value_name = "N")]
+    seconds: Option<u64>,
+    #[command(flatten)]
+    listen: Listen,
+    #[command(flatten)]
+    workers: Workers,
+}
+
+impl Demo {
+    pub fn run(self) -> Result<()> {
+        let (signals, state_dir, broker) = (listen_for_signals()?, tempfile::tempdir()?, MockCluster::new(1)?);
+        let mut config = Config { state_dir: state_dir.path().into(), ..Config::for_pipeline(None, PIPELINE)? };
+        (config.kafka.brokers, config.kafka.embedded) = (broker.bootstrap_servers(), true);
+        config.kafka.partitions = 1;
+        // This broker sleeps through all of an empty fetch, even if a message comes meanwhile.
+        config.kafka.properties.insert("fetch.wait.max.ms".into(), "20".into());
+        let coast = Coast::new(&config)?;
+        let bundle = Bundle::with_keys(&config, coast.registry()?)?;
+        config.kafka.topics_with(&bundle.topics).iter().try_for_each(|topic| broker.create_topic(topic, 1, 1))?;
+
+        let dataflow = dataflow::Options { workers: self.workers.count(), serialise: false, jobs: Jobs::Emit };
+        let kafka = config.kafka.clone();
+        let engine =
+            Engine::new(config, bundle, Options { config_path: None, dataflow, verifiers: 1, accept_loss: false })?;
+        let address = http::serve(engine.clone(), &self.listen.address)?;
+        println!("{}\nMetrics: http://{address}/metrics. Ctrl-C ends the demo.\n", coast::INTRODUCTION);
+        obey_signals(signals, engine.clone());
+
+        let alongside = |part: Box<dyn FnOnce() -> Result<()> + Send>| {
+            let engine = engine.clone();
+            std::thread::spawn(move || {
+                let outcome = part();
+                engine.stop();
+                outcome
+            })
+        };
+        let seconds = self.seconds.map_or(Duration::MAX, Duration::from_secs);
+        let parts = [
+            alongside(Box::new(move || narrator::narrate(&kafka))),
+            alongside(Box::new(move || coast.run())),
+            alongside(Box::new(move || {
+                std::thread::sleep(seconds);
+                Ok(())
+            })),
+        ];
+        engine.run()?;
+        parts
+            .into_iter()
+            .filter(|part| part.is_finished())
+            .try_for_each(|part| part.join().expect("a part of the demo panicked"))
+    }
+}

@@ -1,0 +1,38 @@
+//! Reads the engine's topics as any consumer would, and prints their records for people.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::config::Kafka;
+use crate::failure::of_stdout;
+use crate::kafka::{Queue, Topic};
+
+pub fn narrate(kafka: &Kafka) -> Result<()> {
+    let topics = [Topic::Alerts, Topic::Verdicts, Topic::Rejected].map(|topic| kafka.topic(topic));
+    let queue = Queue::join(kafka, &topics, "demo", None)?;
+    // By alert. An episode gets verdicts as it develops, and only a change is news.
+    let mut told = BTreeMap::new();
+    loop {
+        queue.work(Duration::from_secs(1), |bytes| {
+            let record: Value = serde_json::from_slice(bytes)?;
+            let field = |name: &str| record[name].as_str().unwrap_or_default();
+            let (heading, sentence) = match field("type") {
+                "alert" => (format!("{} alert {}", field("kind"), field("state")), field("summary")),
+                "rejected" => (format!("REJECTED: {}", field("reason")), field("detail")),
+                _ => (format!("VERDICT: {} {}", field("verdict"), field("fault")), field("summary")),
+            };
+            if field("type") == "verdict"
+                && told.insert(field("alert_id").to_owned(), heading.clone()).as_ref() == Some(&heading)
+            {
+                return Ok(());
+            }
+            let time = field("time").get(..16).unwrap_or_default().replace('T', " ");
+            writeln!(std::io::stdout(), "{time:16}  {:8} {}\n{:18}{sentence}", field("stream"), heading.trim_end(), "")
+                .map_err(of_stdout)
+        })?;
+    }
+}

@@ -1,0 +1,113 @@
+//! What operators can ask of a running engine.
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use driftline_operators::order::{Action, Order};
+use driftline_operators::record::{Kind, Record, derive_id};
+use driftline_operators::time::{Time, rfc3339, timestamp};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+use super::InForce;
+use crate::bundle::Bundle;
+use crate::storage::Store;
+use crate::storage::part::Opened;
+
+#[derive(Clone, Debug, Serialize, Deserialize, clap::Args)]
+pub struct Target {
+    #[arg(long, value_name = "NAME")]
+    pub pipeline: String,
+    #[arg(long, value_name = "NAME")]
+    pub stream: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "command", rename_all = "snake_case")]
+pub enum Command {
+    Inspect(Target),
+    Mute {
+        #[serde(flatten)]
+        target: Target,
+        #[serde(with = "rfc3339")]
+        until: Time,
+    },
+    Rebaseline(Target),
+    Retire(Target),
+    /// One part of what `replay --save-state` wrote, which is stored under its hash.
+    Import {
+        sha256: String,
+    },
+    Reload,
+    Snapshot,
+}
+
+impl Command {
+    /// What it asks of the dataflow.
+    pub fn orders(&self, bundle: &Bundle, store: &Store) -> Result<Vec<Order>> {
+        let position = |name: &str| bundle.position(name).with_context(|| format!("no pipeline is named {name:?}"));
+        let order = |target: &Target, action| {
+            Ok(vec![Order { pipeline: position(&target.pipeline)?, stream: target.stream.clone(), action }])
+        };
+        match self {
+            Self::Inspect(target) => order(target, Action::Inspect),
+            Self::Mute { target, until } => order(target, Action::Mute { until: *until }),
+            Self::Rebaseline(target) => order(target, Action::Rebaseline),
+            Self::Retire(target) => order(target, Action::Retire),
+            Self::Import { sha256 } => import_orders(&store.get_file(sha256)?, bundle),
+            Self::Reload | Self::Snapshot => Ok(Vec::new()),
+        }
+    }
+
+    /// For the audit topic.
+    pub fn record(&self, by: &str, epoch: u64, wall_time: Time, setup: &str) -> Record {
+        let mut record = serde_json::to_value(self).expect("commands are objects");
+        for (field, value) in [("by", json!(by)), ("setup", json!(setup))] {
+            record[field] = value;
+        }
+        audit_record(Kind::Command, record, epoch, wall_time)
+    }
+}
+
+pub fn import_orders(part: &Bytes, bundle: &Bundle) -> Result<Vec<Order>> {
+    let part = Opened::new(part)?;
+    let pipeline = bundle.position(&part.pipeline).filter(|found| bundle.setup.pipelines[*found].kind == part.kind);
+    let missing = || {
+        format!(
+            "it is for a {} pipeline named {:?}, and the engine has none; replay with the engine's --config",
+            part.kind, part.pipeline
+        )
+    };
+    let pipeline = pipeline.with_context(missing)?;
+    Ok(part.into_orders(pipeline, Action::Import))
+}
+
+/// Completes a record about the engine itself, which has no event time.
+pub fn audit_record(kind: Kind, mut record: Value, epoch: u64, wall_time: Time) -> Record {
+    for (field, value) in
+        [("type", json!(kind.name())), ("epoch", json!(epoch)), ("wall_time", json!(timestamp(wall_time)))]
+    {
+        record[field] = value;
+    }
+    let id = derive_id(&[record.to_string().as_bytes()]);
+    record["id"] = json!(id);
+    Record { time: wall_time, stream: String::new(), kind, id, json: record.to_string() }
+}
+
+/// An authorised command on its way into an epoch.
+pub struct Request {
+    pub command: Command,
+    /// The operator's public key, or `signal`.
+    pub by: String,
+    /// What a reload has read and checked.
+    pub reloaded: Option<InForce>,
+    /// Answered once the epoch has committed, and dropped if the engine starts over before that.
+    pub reply: oneshot::Sender<Result<Value, String>>,
+}
+
+impl Request {
+    pub fn refuse(self, error: &anyhow::Error) -> Result<()> {
+        _ = self.reply.send(Err(format!("{error:#}")));
+        Ok(())
+    }
+}

@@ -1,0 +1,94 @@
+//! The engine's side of a command: checks it, waits for its epoch, and words the answer.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use bytes::Bytes;
+use driftline_operators::output::Output;
+use driftline_operators::record::Record;
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+use super::command::{Command, Request, Target, import_orders};
+use super::{Engine, InForce};
+use crate::bundle::Bundle;
+use crate::config::Config;
+use crate::kafka::Catalogue;
+
+const REJECTIONS_KEPT: usize = 2000;
+const REJECTIONS_SHOWN: usize = 10;
+
+impl Engine {
+    /// Blocks until the command has taken effect. `attachment` is what an import imports.
+    pub fn obey(&self, command: Command, attachment: &Bytes, by: String) -> Result<Value> {
+        // So that two reloads cannot both be checked against the same setup.
+        let _turn = self.commanding.lock();
+        self.readiness().map_err(|why| anyhow!("the engine is {why}; try again once /readyz passes"))?;
+        if let Command::Import { sha256 } = &command {
+            import_orders(attachment, &self.in_force().bundle).context("cannot import this file")?;
+            ensure!(self.store.put_file(attachment)? == *sha256, "what was sent does not have its stated hash");
+        }
+        let reloaded = matches!(command, Command::Reload).then(|| self.read_again().context("nothing was reloaded"));
+        let reloaded = reloaded.transpose().inspect_err(|_| self.metrics.refused_reloads.inc())?;
+        let (reply, answer) = oneshot::channel();
+        self.ask.send(Request { command, by, reloaded, reply }).map_err(|_| anyhow!("the engine has stopped"))?;
+        let answer = answer
+            .blocking_recv()
+            .context("the engine started over meanwhile; the audit topic shows whether the command took effect")?;
+        answer.map_err(|problem| anyhow!(problem))
+    }
+
+    fn read_again(&self) -> Result<InForce> {
+        let (now, config) =
+            (self.in_force(), Config::load(self.options.config_path.as_ref().context("there is no config file")?)?);
+        if let Some(key) = now.config.needs_restart_for(&config) {
+            bail!("`{key}` has changed, and that takes a restart");
+        }
+        let bundle = Bundle::from_config(&config)?;
+        bundle.check_follows(&now.bundle, &config.forget_pipelines)?;
+        self.store.put_setup(&bundle)?;
+        Catalogue::new(&config.kafka)?.ensure(&bundle.topics)?;
+        Ok(InForce { config: config.into(), bundle })
+    }
+
+    pub(super) fn remember_rejections(&self, rejections: impl Iterator<Item = Record>) {
+        let mut kept = self.rejections.lock();
+        kept.extend(rejections);
+        let excess = kept.len().saturating_sub(REJECTIONS_KEPT);
+        kept.drain(..excess);
+    }
+
+    /// Newest first.
+    fn recent_rejections(&self, target: &Target) -> Vec<Value> {
+        let kept = self.rejections.lock();
+        let own = kept
+            .iter()
+            .rev()
+            .filter(|record| record.stream == target.stream)
+            .flat_map(|record| serde_json::from_str(&record.json));
+        own.filter(|record: &Value| record["pipeline"] == target.pipeline).take(REJECTIONS_SHOWN).collect()
+    }
+
+    pub(super) fn answer(&self, command: &Command, setup: &str, outputs: Vec<Output>) -> Result<Value, String> {
+        let mut states = outputs.into_iter().flat_map(|output| output.replies).map(|reply| {
+            reply.state.map(|state| serde_json::from_str::<Value>(&state).expect("a stream describes itself in JSON"))
+        });
+        match command {
+            Command::Reload | Command::Snapshot => Ok(json!({"setup": setup})),
+            Command::Import { .. } => Ok(json!({"imported": states.collect::<Result<Vec<_>, _>>()?.len()})),
+            Command::Inspect(target) => {
+                let rejections = self.recent_rejections(target);
+                let mut state = match states.next().expect("each order gets a reply") {
+                    Err(unknown) if rejections.is_empty() => return Err(unknown),
+                    Err(_) => {
+                        json!({"pipeline": target.pipeline, "stream": target.stream, "status": "nothing accepted"})
+                    }
+                    Ok(state) => state,
+                };
+                state["recent_rejections"] = rejections.into();
+                Ok(state)
+            }
+            Command::Mute { .. } | Command::Rebaseline(_) | Command::Retire(_) => {
+                states.next().expect("each order gets a reply")
+            }
+        }
+    }
+}

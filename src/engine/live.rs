@@ -1,0 +1,190 @@
+//! Gathers live input into epochs, and gives them to the dataflow.
+
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use driftline_operators::dataflow::Submitter;
+use driftline_operators::feed::{Epoch, Input};
+use driftline_operators::order::Order;
+use driftline_operators::time;
+
+use super::command::{Command, Request};
+use super::commit::{Live, Note};
+use super::lease::HEARTBEAT;
+use super::progress::EpochEntry;
+use super::recover::Standing;
+use super::term::Term;
+use super::{BUILD, Engine, InForce};
+use crate::kafka::{Catalogue, Source, Span, Topic};
+
+/// A transaction costs about the same however little it holds, and signatures cost less in bulk.
+const LEAST_GATHERING: Duration = Duration::from_millis(20);
+const EPOCH_MESSAGES: usize = 16_384;
+const EPOCH_BYTES: usize = 8 << 20;
+/// How long to wait for a message when there is, and is not, something in hand.
+const BUSY_POLL: Duration = Duration::from_millis(1);
+const IDLE_POLL: Duration = Duration::from_millis(50);
+
+pub struct Gatherer<'a> {
+    engine: &'a Engine,
+    term: &'a Term,
+    catalogue: &'a Catalogue,
+    submitter: &'a Submitter<Note>,
+    in_force: InForce,
+    standing: Standing,
+    source: Source,
+    last_cut: Instant,
+    last_sweep: Option<Instant>,
+}
+
+/// Reads each pipeline's topic, and last the verifiers' results, from where `standing` left them.
+fn open(engine: &Engine, catalogue: &Catalogue, in_force: &InForce, standing: &mut Standing) -> Result<Source> {
+    let InForce { config, bundle } = in_force;
+    let topics = [&bundle.topics[..], &[config.kafka.topic(Topic::Results)]].concat();
+    let mut inputs = Vec::new();
+    for (topic, extent) in topics.iter().zip(catalogue.extents(&topics)?) {
+        let mut span = standing.positions.get(topic).cloned().unwrap_or_else(|| Span::at_start(&extent));
+        standing.bear(engine, span.resume(topic, &extent))?;
+        inputs.push((topic.clone(), span, extent));
+    }
+    Source::open(&config.kafka, inputs)
+}
+
+impl<'a> Gatherer<'a> {
+    pub fn new(
+        engine: &'a Engine,
+        term: &'a Term,
+        catalogue: &'a Catalogue,
+        submitter: &'a Submitter<Note>,
+        mut standing: Standing,
+    ) -> Result<Self> {
+        let in_force = engine.in_force();
+        if let Some(earlier) = &standing.bundle {
+            in_force.bundle.check_follows(earlier, &in_force.config.forget_pipelines)?;
+        }
+        let source = open(engine, catalogue, &in_force, &mut standing)?;
+        Ok(Self {
+            engine,
+            term,
+            catalogue,
+            submitter,
+            in_force,
+            standing,
+            source,
+            last_cut: Instant::now(),
+            last_sweep: None,
+        })
+    }
+
+    /// Returns once the engine is to stop, or the term is over.
+    pub fn run(mut self) -> Result<()> {
+        let requests = self.engine.requests.lock();
+        while !self.term.failed.load(Ordering::Relaxed) {
+            if self.source.review()? {
+                *self.engine.kafka_answered.lock() = self.source.surveyed;
+                self.source.lag().for_each(|(topic, lag)| self.engine.metrics.lag.with_label_values(&[topic]).set(lag));
+            }
+            let (in_flight, haul) = (self.term.in_flight.load(Ordering::Relaxed), &self.source.haul);
+            let is_ripe = haul.messages > 0 && in_flight <= 1 && self.last_cut.elapsed() >= LEAST_GATHERING;
+            if self.engine.is_stopping() || self.term.regroup.load(Ordering::Relaxed) {
+                return self.cut(None, true);
+            } else if is_ripe || self.is_full() || self.sweep_is_due() {
+                self.cut(None, false)?;
+            } else if let Ok(request) = requests.try_recv() {
+                self.take(request)?;
+            } else {
+                self.gather()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn is_full(&self) -> bool {
+        self.source.haul.messages >= EPOCH_MESSAGES || self.source.haul.bytes >= EPOCH_BYTES
+    }
+
+    fn sweep_is_due(&self) -> bool {
+        self.last_sweep.is_none_or(|swept| swept.elapsed() >= HEARTBEAT)
+    }
+
+    fn gather(&mut self) -> Result<()> {
+        let mut timeout = if self.source.haul.messages > 0 { BUSY_POLL } else { IDLE_POLL };
+        while !self.is_full() && self.source.poll(timeout)? {
+            timeout = Duration::ZERO;
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, mut request: Request) -> Result<()> {
+        if let Some(reloaded) = request.reloaded.take() {
+            if reloaded.bundle.topics != self.in_force.bundle.topics {
+                self.cut(None, false)?;
+                match open(self.engine, self.catalogue, &reloaded, &mut self.standing) {
+                    Ok(source) => self.source = source,
+                    Err(error) => return request.refuse(&error),
+                }
+            }
+            self.engine.metrics.prepare(&reloaded.bundle);
+            (*self.engine.in_force.lock(), self.in_force) = (reloaded.clone(), reloaded);
+        }
+        match request.command.orders(&self.in_force.bundle, &self.engine.store) {
+            Ok(orders) => self.cut(Some((request, orders)), false),
+            Err(error) => request.refuse(&error),
+        }
+    }
+
+    fn cut(&mut self, asked: Option<(Request, Vec<Order>)>, is_last: bool) -> Result<()> {
+        let ((request, orders), sweep) = (asked.unzip(), self.sweep_is_due());
+        let (mut haul, spans) = self.source.cut(sweep);
+        self.last_cut = Instant::now();
+        self.last_sweep = if sweep { Some(self.last_cut) } else { self.last_sweep };
+
+        let (standing, bundle) = (&mut self.standing, &self.in_force.bundle);
+        let is_new_setup =
+            standing.bundle.replace(bundle.clone()).is_none_or(|earlier| earlier.hash() != bundle.hash());
+        (standing.epoch, standing.wall_time) = (standing.epoch + 1, standing.wall_time.max(time::now()));
+        standing.positions.extend(spans.clone());
+        let command = request.as_ref().map(|request| request.command.clone());
+        let freeze = {
+            let mut schedule = self.term.schedule.lock();
+            let freeze = is_last || matches!(command, Some(Command::Snapshot)) || schedule.is_due();
+            freeze.then(|| schedule.begin()).is_some()
+        };
+
+        let entry = EpochEntry {
+            number: standing.epoch,
+            wall_time: standing.wall_time,
+            build: BUILD.into(),
+            setup: bundle.hash().into(),
+            spans,
+            command: command.filter(|command| !matches!(command, Command::Inspect(_) | Command::Snapshot)),
+            sweep,
+            released: is_last && self.engine.is_stopping(),
+            digest: String::new(),
+        };
+        let mut feeds = std::mem::take(&mut haul.feeds);
+        let live = Live {
+            entry,
+            in_force: self.in_force.clone(),
+            results: feeds.pop().expect("results are the last input"),
+            haul,
+            request,
+            is_new_setup,
+            losses: std::mem::take(&mut standing.losses),
+            positions: freeze.then(|| standing.positions.clone()),
+            bookmark: self.source.bookmark(),
+            cut: self.last_cut,
+        };
+        let input = Input {
+            orders: orders.unwrap_or_default(),
+            feeds,
+            wall_time: standing.wall_time,
+            sweep,
+            freeze,
+            last: false,
+        };
+        self.term.in_flight.fetch_add(1, Ordering::Relaxed);
+        Ok(self.submitter.submit(Epoch { setup: bundle.setup.clone(), input }, Note::Live(live.into()))?)
+    }
+}

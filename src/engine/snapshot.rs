@@ -1,0 +1,151 @@
+//! Takes snapshots off the hot path, and finds the newest good one.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use driftline_operators::time::{self, SECOND, Time};
+use serde::{Deserialize, Serialize};
+
+use super::Engine;
+use super::ledger::Ledger;
+use crate::kafka::Spans;
+use crate::storage::sealed::{self, Damaged};
+
+/// A restart may have to redo this much work, or [`COST_SHARE`] times what a snapshot costs if that is more.
+const MOST_REWORK: Duration = Duration::from_secs(2);
+const COST_SHARE: u32 = 10;
+/// How many intervals pass between snapshots of an engine that has no input.
+const IDLE_INTERVALS: u32 = 12;
+const RETRY_AFTER: Duration = Duration::from_secs(10);
+
+/// Where the engine stood once an epoch had committed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Manifest {
+    pub epoch: u64,
+    pub wall_time: Time,
+    pub progress_topic_id: String,
+    /// That of the epoch's entry.
+    pub progress_offset: i64,
+    pub setup: String,
+    pub positions: Spans,
+    pub ledger: Ledger,
+    pub parts: usize,
+}
+
+pub struct Snapshot {
+    pub name: String,
+    pub manifest: Manifest,
+}
+
+impl Snapshot {
+    /// The newest that is finished and not known to be damaged.
+    pub fn newest(engine: &Engine) -> Result<Option<Self>> {
+        for name in engine.store.snapshots()? {
+            let path = format!("{name}/manifest");
+            if engine.damaged.lock().contains(&name) || !engine.store.has(&path)? {
+                continue;
+            }
+            match engine.store.get(&path).and_then(|manifest| sealed::open(&manifest)) {
+                Ok(manifest) => return Ok(Some(Self { name, manifest })),
+                Err(error) if error.is::<Damaged>() => condemn(engine, &name, &error),
+                Err(error) => return Err(error.context(path)),
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn part_name(&self, number: usize) -> String {
+        format!("{}/part-{number}", self.name)
+    }
+
+    /// The manifest goes last, so a snapshot that has one is whole.
+    fn write(&mut self, engine: &Engine, parts: &mut impl Iterator<Item = Result<Bytes>>) -> Result<()> {
+        for part in parts {
+            engine.store.put(&self.part_name(self.manifest.parts), part?)?;
+            self.manifest.parts += 1;
+        }
+        engine.store.put(&format!("{}/manifest", self.name), sealed::seal(&self.manifest))
+    }
+}
+
+pub fn condemn(engine: &Engine, name: &str, damage: &anyhow::Error) {
+    tracing::error!("{name} is damaged, so an earlier snapshot will be used: {damage:#}");
+    engine.metrics.snapshots.with_label_values(&["damaged"]).inc();
+    engine.damaged.lock().insert(name.to_owned());
+}
+
+pub fn save(engine: &Engine, manifest: Manifest, mut parts: impl Iterator<Item = Result<Bytes>>) -> Result<String> {
+    let name = format!("snapshots/{:020}-{}", manifest.epoch, engine.writer.process);
+    let mut snapshot = Snapshot { name, manifest };
+    let written = snapshot.write(engine, &mut parts);
+    // Peers go on sending theirs.
+    parts.take_while(Result::is_ok).for_each(drop);
+    engine.metrics.snapshots.with_label_values(&[if written.is_ok() { "written" } else { "failed" }]).inc();
+    if let Err(error) = written {
+        _ = engine.store.delete_snapshot(&snapshot.name);
+        return Err(error);
+    }
+    engine.metrics.last_snapshot.set(time::now() / SECOND);
+    if let Err(error) = prune(engine, &snapshot.name) {
+        tracing::warn!("cannot delete old snapshots: {error:#}");
+    }
+    Ok(snapshot.name)
+}
+
+/// A later one than `newest` is left alone unless it is damaged: an engine that has taken over may be writing it.
+fn prune(engine: &Engine, newest: &str) -> Result<()> {
+    let (damaged, mut to_keep): (BTreeSet<_>, _) =
+        (engine.damaged.lock().clone(), engine.in_force().config.snapshots.keep);
+    for name in engine.store.snapshots()?.into_iter().filter(|name| name.as_str() <= newest || damaged.contains(name)) {
+        if to_keep > 0 && !damaged.contains(&name) && engine.store.has(&format!("{name}/manifest"))? {
+            to_keep -= 1;
+        } else {
+            engine.store.delete_snapshot(&name).context(name)?;
+        }
+    }
+    Ok(())
+}
+
+/// Decides when to take one.
+pub struct Schedule {
+    interval: Duration,
+    /// `None` until the first has been taken, which is as soon as recovery ends.
+    finished: Option<Instant>,
+    cost: Duration,
+    /// What a restart would redo.
+    rework: Duration,
+    has_input: bool,
+    under_way: usize,
+    failed: bool,
+}
+
+impl Schedule {
+    pub fn new(interval: Duration) -> Self {
+        let zero = Duration::ZERO;
+        Self { interval, finished: None, cost: zero, rework: zero, has_input: false, under_way: 0, failed: false }
+    }
+
+    pub fn count_epoch(&mut self, work: Duration, had_input: bool) {
+        (self.rework, self.has_input) = (self.rework + work, self.has_input || had_input);
+    }
+
+    pub fn is_due(&self) -> bool {
+        let is_old = |age: Duration| match (self.failed, self.has_input) {
+            (true, _) => age > RETRY_AFTER.min(self.interval),
+            (_, true) => age > self.interval || self.rework > MOST_REWORK.max(COST_SHARE * self.cost),
+            (_, false) => age > IDLE_INTERVALS * self.interval,
+        };
+        self.under_way == 0 && self.finished.is_none_or(|finished| is_old(finished.elapsed()))
+    }
+
+    pub fn begin(&mut self) {
+        (self.under_way, self.rework, self.has_input) = (self.under_way + 1, Duration::ZERO, false);
+    }
+
+    pub fn finish(&mut self, cost: Duration, failed: bool) {
+        (self.under_way, self.finished, self.cost, self.failed) =
+            (self.under_way - 1, Some(Instant::now()), cost, failed);
+    }
+}

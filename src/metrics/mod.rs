@@ -1,0 +1,170 @@
+//! The Prometheus metrics. Only committed work is counted, and no label names a stream.
+
+mod latency;
+
+use driftline_operators::domain::{AlertKind, Verdict, name_of};
+use driftline_operators::output::{Output, Reason, Rejection};
+use driftline_operators::pipeline::Setup;
+use driftline_operators::record::{AlertState, Kind};
+use prometheus::core::Collector;
+use prometheus::{GaugeVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result, TextEncoder};
+
+pub use self::latency::{Latency, Stage};
+use crate::bundle::Bundle;
+use crate::engine::ledger::{Fact, Ledger};
+use crate::engine::results::Settlement;
+
+const ALERT_KINDS: [AlertKind; 3] = [AlertKind::Novelty, AlertKind::Regime, AlertKind::Silence];
+const VERDICTS: [Verdict; 3] = [Verdict::Physical, Verdict::SensorFault, Verdict::Inconclusive];
+
+pub struct Metrics {
+    registry: Registry,
+    pub latency: Latency,
+    pub lag: IntGaugeVec,
+    pub recoveries: IntCounter,
+    pub divergent_epochs: IntCounter,
+    pub refused_reloads: IntCounter,
+    pub snapshots: IntCounterVec,
+    pub last_snapshot: IntGauge,
+    ready: IntGauge,
+    peers: IntGaugeVec,
+    epochs: IntCounter,
+    /// Messages, readings, repeats and strides.
+    tallies: [IntCounterVec; 4],
+    rejections: IntCounterVec,
+    refused_results: IntCounter,
+    alerts: IntCounterVec,
+    firing: IntGaugeVec,
+    verdicts: IntCounterVec,
+    job_backlog: IntGauge,
+    streams: IntGaugeVec,
+    fleet_windows: IntGaugeVec,
+    cluster_shift: GaugeVec,
+}
+
+fn add<Metric: Collector + Clone + 'static>(registry: &Registry, metric: Result<Metric>) -> Result<Metric> {
+    metric.and_then(|metric| registry.register(Box::new(metric.clone())).map(|()| metric))
+}
+
+impl Metrics {
+    pub fn new() -> Result<Self> {
+        let registry = Registry::new();
+        #[cfg(target_os = "linux")]
+        registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+        let named = |name: &str, help: &str| Opts::new(name, help).namespace("driftline");
+        let counter = |name, help| add(&registry, IntCounter::with_opts(named(name, help)));
+        let gauge = |name, help| add(&registry, IntGauge::with_opts(named(name, help)));
+        let counters = |name, labels: &[&str], help| add(&registry, IntCounterVec::new(named(name, help), labels));
+        let gauges = |name, labels: &[&str], help| add(&registry, IntGaugeVec::new(named(name, help), labels));
+        gauges("build_info", &["version"], "Always 1.")?.with_label_values(&[crate::engine::BUILD]).set(1);
+        let shift = named("cluster_shift_ratio", "How far each online centroid lies from its frozen one, in radii.");
+        Ok(Self {
+            latency: add(&registry, Latency::new())?,
+            lag: gauges("lag_offsets", &["topic"], "Offsets that have not been read yet.")?,
+            recoveries: counter("recoveries_total", "Times that the engine started over after a failure.")?,
+            divergent_epochs: counter("divergent_epochs_total", "Epochs whose output differed when run again.")?,
+            refused_reloads: counter("refused_reloads_total", "Reloads that were refused, and changed nothing.")?,
+            snapshots: counters("snapshots_total", &["outcome"], "Snapshots written, failed, or found damaged.")?,
+            last_snapshot: gauge("last_snapshot_timestamp_seconds", "When this process last wrote a snapshot.")?,
+            ready: gauge("ready", "1 while /readyz passes.")?,
+            peers: gauges("peers", &["state"], "Configured peers that are working, or missing.")?,
+            epochs: counter("epochs_total", "Epochs committed.")?,
+            tallies: [
+                counters("messages_total", &["pipeline"], "Messages accepted.")?,
+                counters("readings_total", &["pipeline"], "Readings accepted.")?,
+                counters("repeats_total", &["pipeline"], "Messages dropped because they had come before.")?,
+                counters("strides_total", &["pipeline"], "Strides that went through the encoder.")?,
+            ],
+            rejections: counters("rejections_total", &["pipeline", "reason"], "Messages rejected, in whole or part.")?,
+            refused_results: counter("refused_results_total", "Verifiers' results that were malformed or forged.")?,
+            alerts: counters("alerts_total", &["pipeline", "kind"], "Alerts fired.")?,
+            firing: gauges("alerts_firing", &["pipeline", "kind"], "Alerts that have fired and not resolved.")?,
+            verdicts: counters("verdicts_total", &["pipeline", "verdict"], "Verdicts published.")?,
+            job_backlog: gauge("job_backlog", "Jobs that await a verdict.")?,
+            streams: gauges("streams", &["pipeline"], "Streams that are monitored.")?,
+            fleet_windows: gauges("fleet_windows", &["pipeline", "cluster"], "Recent windows in each frozen cluster.")?,
+            cluster_shift: add(&registry, GaugeVec::new(shift, &["pipeline", "cluster"]))?,
+            registry,
+        })
+    }
+
+    /// Starts every counter at zero, since `rate` misses the first step of one that appears later.
+    pub fn prepare(&self, bundle: &Bundle) {
+        for outcome in ["written", "failed", "damaged"] {
+            self.snapshots.with_label_values(&[outcome]);
+        }
+        self.lag.reset();
+        [&self.streams, &self.firing, &self.fleet_windows].into_iter().for_each(IntGaugeVec::reset);
+        self.cluster_shift.reset();
+        for pipeline in &bundle.setup.pipelines {
+            let start = |counters: &IntCounterVec, labels: &[String]| {
+                labels.iter().for_each(|label| _ = counters.with_label_values(&[&pipeline.name, label]));
+            };
+            self.tallies.iter().for_each(|tally| _ = tally.with_label_values(&[&pipeline.name]));
+            start(&self.rejections, &Reason::ALL.map(name_of));
+            start(&self.alerts, &ALERT_KINDS.map(name_of));
+            start(&self.verdicts, &VERDICTS.map(name_of));
+        }
+    }
+
+    pub fn count_epoch(
+        &self,
+        setup: &Setup,
+        outputs: &[Output],
+        facts: &[Fact],
+        settled: &[Settlement],
+        refused: &[Rejection],
+    ) {
+        self.epochs.inc();
+        self.refused_results.inc_by(refused.len() as u64);
+        for (pipeline, Output { tally, rejections, fleet, .. }) in setup.pipelines.iter().zip(outputs) {
+            let (name, counts) = (&pipeline.name, [tally.messages, tally.readings, tally.repeats, tally.strides]);
+            self.tallies.iter().zip(counts).for_each(|(tally, count)| tally.with_label_values(&[name]).inc_by(count));
+            for alike in rejections.chunk_by(|a, b| a.refusal.reason == b.refusal.reason) {
+                self.rejections
+                    .with_label_values(&[name, &name_of(alike[0].refusal.reason)])
+                    .inc_by(alike.len() as u64);
+            }
+            let Some(fleet) = fleet else { continue };
+            self.streams.with_label_values(&[name]).set(tally.streams as i64);
+            for (cluster, (windows, shift)) in
+                fleet.occupancy.iter().zip(fleet.shifts(&pipeline.model.codebook)).enumerate()
+            {
+                self.fleet_windows.with_label_values(&[name, &cluster.to_string()]).set(*windows as i64);
+                self.cluster_shift.with_label_values(&[name, &cluster.to_string()]).set(shift);
+            }
+        }
+        for fact in facts {
+            if let Fact::Alert(note) = fact
+                && note.state == AlertState::Firing
+            {
+                self.alerts.with_label_values(&[&note.pipeline, &name_of(note.kind)]).inc();
+            }
+        }
+        for Settlement { pipeline, verdict, .. } in settled {
+            if let Kind::Verdict(verdict) = verdict.kind {
+                self.verdicts.with_label_values(&[pipeline, &name_of(verdict)]).inc();
+            }
+        }
+    }
+
+    pub fn show_ledger(&self, setup: &Setup, ledger: &Ledger) {
+        self.job_backlog.set(ledger.jobs.len() as i64);
+        for (pipeline, kind) in
+            setup.pipelines.iter().flat_map(|pipeline| ALERT_KINDS.map(|kind| (&pipeline.name, kind)))
+        {
+            let firing = ledger.firing.values().filter(|note| note.kind == kind && note.pipeline == *pipeline).count();
+            self.firing.with_label_values(&[pipeline, &name_of(kind)]).set(firing as i64);
+        }
+    }
+
+    pub fn show_peers(&self, working: usize, configured: usize) {
+        self.peers.with_label_values(&["working"]).set(working as i64);
+        self.peers.with_label_values(&["missing"]).set((configured - working) as i64);
+    }
+
+    pub fn render(&self, ready: bool) -> Result<String> {
+        self.ready.set(ready.into());
+        TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+}

@@ -43,6 +43,10 @@ impl Coast {
         Ok(Self { config: config.clone(), key: SecretKey::generate()?, start })
     }
 
+    pub fn story_begins(&self) -> Time {
+        self.start + HISTORY
+    }
+
     pub fn registry(&self) -> Result<String> {
         let grant = Grant {
             public_keys: vec![self.key.public_key()],
@@ -55,7 +59,7 @@ impl Coast {
     fn gauge(&self, seed: u64, incident: Option<(Incident, Time, Time)>) -> Gauge {
         let each_cycle = |(what, after, duration)| {
             (0..SPAN / CYCLE).map(move |cycle| Event {
-                at: self.start + HISTORY + cycle * CYCLE + after,
+                at: self.story_begins() + cycle * CYCLE + after,
                 duration,
                 what,
             })

@@ -43,7 +43,7 @@ impl Demo {
         config.kafka.topics_with(&bundle.topics).iter().try_for_each(|topic| broker.create_topic(topic, 1, 1))?;
 
         let dataflow = dataflow::Options { workers: self.workers.count(), serialise: false, jobs: Jobs::Emit };
-        let kafka = config.kafka.clone();
+        let (kafka, story_begins) = (config.kafka.clone(), coast.story_begins());
         let engine =
             Engine::new(config, bundle, Options { config_path: None, dataflow, verifiers: 1, accept_loss: false })?;
         let address = http::serve(engine.clone(), &self.listen.address)?;
@@ -60,7 +60,7 @@ impl Demo {
         };
         let seconds = self.seconds.map_or(Duration::MAX, Duration::from_secs);
         let parts = [
-            alongside(Box::new(move || narrator::narrate(&kafka))),
+            alongside(Box::new(move || narrator::narrate(&kafka, story_begins))),
             alongside(Box::new(move || coast.run())),
             alongside(Box::new(move || {
                 std::thread::sleep(seconds);

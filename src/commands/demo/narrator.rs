@@ -5,13 +5,15 @@ use std::io::Write;
 use std::time::Duration;
 
 use anyhow::Result;
+use driftline_operators::time::Time;
 use serde_json::Value;
 
 use crate::config::Kafka;
 use crate::failure::of_stdout;
 use crate::kafka::{Queue, Topic};
 
-pub fn narrate(kafka: &Kafka) -> Result<()> {
+/// What happened before `since` is history, and is left out.
+pub fn narrate(kafka: &Kafka, since: Time) -> Result<()> {
     let topics = [Topic::Alerts, Topic::Verdicts, Topic::Rejected].map(|topic| kafka.topic(topic));
     let queue = Queue::join(kafka, &topics, "demo", None)?;
     // By alert. An episode gets verdicts as it develops, and only a change is news.
@@ -20,6 +22,9 @@ pub fn narrate(kafka: &Kafka) -> Result<()> {
         queue.work(Duration::from_secs(1), |bytes| {
             let record: Value = serde_json::from_slice(bytes)?;
             let field = |name: &str| record[name].as_str().unwrap_or_default();
+            if field("time").parse().is_ok_and(|time: jiff::Timestamp| time.as_microsecond() < since) {
+                return Ok(());
+            }
             let (heading, sentence) = match field("type") {
                 "alert" => (format!("{} alert {}", field("kind"), field("state")), field("summary")),
                 "rejected" => (format!("REJECTED: {}", field("reason")), field("detail")),

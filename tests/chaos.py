@@ -1,0 +1,212 @@
+"""Kills the engine under load at random moments, and compares what a read_committed consumer saw with an undisturbed
+run. The last line is JSON. It exits with 1 if any record was lost or repeated."""
+
+import argparse
+import contextlib
+import hashlib
+import json
+import random
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from confluent_kafka import TopicPartition
+
+from harness.broker import Broker
+from harness.deployment import Deployment, Process
+from harness.feeds import Messages
+from harness.signing import Actor
+from harness.tools import driftline, free_port, parse, wait_for
+
+COMPARED = ("alerts", "verdicts", "scores", "jobs", "rejected")
+INCIDENTS = ("surge", "stuck", "offset", "spikes")
+STREAMS = 12
+DAYS_PER_KILL = 2
+FORGED_SHARE = 0.002
+
+
+def make_feed(folder: Path, kills: int, rng: random.Random) -> tuple[str, Messages]:
+    """The key registry, and signed messages with a few altered ones among them."""
+    days = 50 + DAYS_PER_KILL * kills
+    events = [f"--event={rng.choice(INCIDENTS)}@{day}+12" for day in range(35, days - 3, 25)]
+    table = driftline("simulate", "--streams", STREAMS, "--days", days, "--seed", rng.randrange(2**32), *events).stdout
+    registry = driftline("keygen", "--actor", "coast", cwd=folder).stdout
+    options = ["--pipeline", "tide", "--actor", "coast", "--batch", 10, "--print", "-"]
+    messages = []
+    for line in driftline("publish", *options, stdin=table, cwd=folder).stdout.encode().splitlines():
+        messages.append((parse(line)["stream"], line))
+        if rng.random() < FORGED_SHARE:
+            messages.append((messages[-1][0], line.replace(b'"seq":', b'"seq":1')))
+    return registry, messages
+
+
+def seen(site: Deployment) -> Counter[str]:
+    def identity(topic: str, value: bytes) -> str:
+        # A rejection names its topic and offset, which differ between the runs.
+        return f"{topic} {parse(value)['sha256'] if topic == 'rejected' else hashlib.sha256(value).hexdigest()}"
+
+    return Counter(identity(topic, value) for topic in COMPARED for value in site.broker.read(site.topic(topic)))
+
+
+class Tormentor:
+    """Each `moment_*` method returns at its moment, with the process to kill."""
+
+    def __init__(self, site: Deployment, registry: str, messages: Messages, rng: random.Random) -> None:
+        self.site, self.registry, self.messages, self.rng = site, registry, messages, rng
+        self.sent, self.allowance, self.producer = 0, 0, site.broker.producer()
+        self.addresses = [f"127.0.0.1:{free_port()}" for _ in range(2)]
+        self.peers: dict[str, Process] = {}
+        self.moments: Counter[str] = Counter()
+        site.share_key()
+        site.configure("snapshots", interval_seconds=1)
+        site.broker.create(site.input, 3)
+
+    def feed_until(self, has_come: Callable[[], object], seconds: float = 3) -> None:
+        """Keeps input flowing, at about a message a millisecond."""
+        deadline = time.monotonic() + seconds
+        while not has_come() and time.monotonic() < deadline:
+            if self.sent < self.allowance:
+                key, value = self.messages[self.sent]
+                self.producer.produce(self.site.input, value, key.encode())
+                self.sent += 1
+            time.sleep(0.001)
+
+    def feed_for(self, longest: float) -> None:
+        self.feed_until(lambda: False, self.rng.uniform(0, longest))
+
+    def start(self, *options: str) -> None:
+        for address in self.addresses:
+            if address not in self.peers or self.peers[address].popen.poll() is not None:
+                self.peers[address] = self.site.peer(address)
+        wait_for("the peers", lambda: all("waiting for the engine" in peer.log() for peer in self.peers.values()))
+        self.working = self.rng.sample(self.addresses, self.rng.choice([0, 0, 1, 2]))
+        self.site.configure("cluster", peers=self.working)
+        self.site.start("--workers", self.rng.randint(1, 4), *options)
+
+    def moment_in_recovery(self) -> Process:
+        self.feed_for(0.6)
+        return self.site.engine
+
+    def moment_at_random(self) -> Process:
+        self.site.engine.ready()
+        self.feed_for(1.2)
+        return self.site.engine
+
+    def moment_in_commit(self) -> Process:
+        """An epoch's entry is at the broker, and its transaction has not ended."""
+        self.site.engine.ready()
+        self.feed_for(0.2)
+        with contextlib.closing(self.site.broker.consumer(isolation="read_uncommitted")) as consumer:
+            consumer.assign([TopicPartition(self.site.topic("progress"), 0, -1)])
+            self.feed_until(lambda: (message := consumer.poll(0)) is not None and message.error() is None)
+            self.site.engine.popen.kill()
+        return self.site.engine
+
+    def moment_in_snapshot(self) -> Process:
+        folder = self.site.folder / "state/snapshots"
+        self.site.engine.ready()
+        before = set(folder.glob("*"))
+        self.feed_until(lambda: set(folder.glob("*")) - before)
+        return self.site.engine
+
+    def moment_after_reload(self) -> Process:
+        self.site.engine.ready()
+        (self.site.folder / "keys.toml").write_text(self.registry + Actor(f"new-{self.rng.randrange(10**9)}").grant())
+        self.site.engine.popen.send_signal(signal.SIGHUP)
+        self.feed_for(0.4)
+        return self.site.engine
+
+    def moment_of_a_peer(self) -> Process:
+        self.moment_at_random()
+        return self.peers[self.rng.choice(self.working)] if self.working else self.site.engine
+
+    def sabotage(self, way: str) -> None:
+        """Takes away something that recovery needs, and tells the engine to go on."""
+        site = self.site
+        site.engine.ready()
+        site.engine.kill()
+        if way == "repeat":
+            site.broker.delete(site.topic("progress"))
+            for manifest in sorted(site.folder.glob("state/snapshots/*/manifest"))[1:]:
+                manifest.unlink()
+        else:
+            self.allowance += 500
+            self.feed_until(lambda: self.sent == self.allowance)
+            self.producer.flush(60)
+            site.broker.expire(site.input)
+        self.start("--accept-loss")
+        site.engine.ready()
+        site.command("ctl", "snapshot")
+
+    def run(self, kills: int, sabotage: str | None) -> None:
+        moments = [name for name in dir(self) if name.startswith("moment_")]
+        self.start()
+        for kill in range(1, kills + 1):
+            self.allowance = len(self.messages) * kill // (kills + 1)
+            if not kill % len(moments) or kill == 1:
+                self.rng.shuffle(moments)
+            moment = moments[kill % len(moments)]
+            victim: Process = getattr(self, moment)()
+            victim.kill()
+            self.moments[moment.removeprefix("moment_")] += 1
+            # What the pace left over waits for the next engine as a backlog.
+            for key, value in self.messages[self.sent : self.allowance]:
+                self.producer.produce(self.site.input, value, key.encode())
+            self.sent = max(self.sent, self.allowance)
+            if victim is self.site.engine:
+                self.start()
+            if sabotage and kill == kills // 2:
+                self.sabotage(sabotage)
+            if kill % 20 == 0:
+                print(f"{kill} kills", file=sys.stderr)
+        self.producer.flush(60)
+        self.site.send(self.messages[self.sent :])
+        self.site.engine.ready()
+        self.site.settle(seconds=900)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/chaos", description=__doc__)
+    parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--seed", type=int, default=0, help="picks the feed, the moments and the process counts")
+    parser.add_argument("--sabotage", choices=["repeat", "lose"], help="break recovery once, to see this test fail")
+    arguments = parser.parse_args()
+    rng = random.Random(arguments.seed)
+
+    with tempfile.TemporaryDirectory() as scratch, Broker(Path(scratch, "kafka")) as broker:
+        registry, messages = make_feed(Path(scratch), arguments.kills, rng)
+        with Deployment(broker, Path(scratch, "calm")) as calm:
+            (calm.folder / "keys.toml").write_text(registry)
+            calm.send(messages)
+            calm.start().ready()
+            calm.settle(seconds=900)
+            expected = seen(calm)
+        with Deployment(broker, Path(scratch, "stormy")) as stormy:
+            (stormy.folder / "keys.toml").write_text(registry)
+            tormentor = Tormentor(stormy, registry, messages, rng)
+            try:
+                tormentor.run(arguments.kills, arguments.sabotage)
+            except (AssertionError, TimeoutError):
+                print(stormy.engine.log(), file=sys.stderr)
+                raise
+            found = seen(stormy)
+            entries = [
+                len(broker.read(stormy.topic("progress"), way)) for way in ("read_uncommitted", "read_committed")
+            ]
+            diverged = sum("came out differently" in process.log() for process in stormy.processes)
+
+    print("Kills:", dict(tormentor.moments))
+    print("Records:", dict(Counter(identity.split()[0] for identity in expected.elements())))
+    print(f"Aborted progress entries: {entries[0] - entries[1]}. Engines whose re-run differed: {diverged}.")
+    lost, repeated = (expected - found).total(), (found - expected).total()
+    result = {"kills": arguments.kills, "records": expected.total(), "lost": lost, "repeated": repeated}
+    print(json.dumps(result, separators=(",", ":")))
+    return 1 if lost or repeated else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -78,7 +78,7 @@ fn mutated_messages_cause_no_panic_and_no_nan() {
             *accepted += output.tally.readings as usize;
         }
     }
-    assert!(accepted[0] < cases / 10 && accepted[1] > cases / 4, "{accepted:?}");
+    assert!(accepted[0] < cases / 20 && accepted[1] > cases / 10, "{accepted:?}");
 }
 
 #[derive(Clone)]

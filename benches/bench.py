@@ -4,6 +4,7 @@ The last line is JSON: driftline's readings per CPU-second over Bytewax's on eac
 """
 
 import argparse
+import gc
 import json
 import statistics
 import sys
@@ -138,6 +139,8 @@ def main() -> None:
     arguments = parser.parse_args()
     engines = ["driftline", "bytewax", "bytewax streaming"][: 1 if arguments.alone else 2 if arguments.quick else 3]
     results = {}
+    # Its pauses would count as the engine's latency.
+    gc.disable()
     with tempfile.TemporaryDirectory() as scratch, Broker(Path(scratch, "kafka")) as broker:
         for name, steps in [("each", 720), ("batched", 2400)]:
             workload = workloads.make(name, steps, arguments.seed)

@@ -99,7 +99,7 @@ def many_streams(site: Deployment, streams: int) -> None:
         "the next", lambda: set(folder.glob("*")) - before or site.engine.metric("readings_total") == 258 * streams
     )
     site.engine.kill()
-    restart(site, "SIGKILL at full load, at the worst moment")
+    restart(site, "SIGKILL while catching up, at the worst moment")
 
 
 def long_backlog(site: Deployment, readings: int) -> None:

@@ -136,7 +136,7 @@ impl<'a> Gatherer<'a> {
 
     fn cut(&mut self, asked: Option<(Request, Vec<Order>)>, is_last: bool) -> Result<()> {
         let ((request, orders), sweep) = (asked.unzip(), self.sweep_is_due());
-        let (mut haul, spans) = self.source.cut(sweep);
+        let (is_behind, (mut haul, spans)) = (self.is_full(), self.source.cut(sweep));
         self.last_cut = Instant::now();
         self.last_sweep = if sweep { Some(self.last_cut) } else { self.last_sweep };
 
@@ -148,7 +148,7 @@ impl<'a> Gatherer<'a> {
         let command = request.as_ref().map(|request| request.command.clone());
         let freeze = {
             let mut schedule = self.term.schedule.lock();
-            let freeze = is_last || matches!(command, Some(Command::Snapshot)) || schedule.is_due();
+            let freeze = is_last || matches!(command, Some(Command::Snapshot)) || schedule.is_due(is_behind);
             freeze.then(|| schedule.begin()).is_some()
         };
 

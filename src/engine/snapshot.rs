@@ -13,9 +13,10 @@ use super::ledger::Ledger;
 use crate::kafka::Spans;
 use crate::storage::sealed::{self, Damaged};
 
-/// A restart may have to redo this much work, or [`COST_SHARE`] times what a snapshot costs if that is more.
+/// How much work a restart may have to redo.
 const MOST_REWORK: Duration = Duration::from_secs(2);
-const COST_SHARE: u32 = 10;
+/// While the engine is behind, catching up comes first: it works this many times as long as a snapshot takes.
+const WORK_PER_COST_WHEN_BEHIND: u32 = 5;
 /// How many intervals pass between snapshots of an engine that has no input.
 const IDLE_INTERVALS: u32 = 12;
 const RETRY_AFTER: Duration = Duration::from_secs(10);
@@ -131,10 +132,11 @@ impl Schedule {
         (self.rework, self.has_input) = (self.rework + work, self.has_input || had_input);
     }
 
-    pub fn is_due(&self) -> bool {
+    pub fn is_due(&self, is_behind: bool) -> bool {
+        let most_rework = MOST_REWORK.max(self.cost * if is_behind { WORK_PER_COST_WHEN_BEHIND } else { 1 });
         let is_old = |age: Duration| match (self.failed, self.has_input) {
             (true, _) => age > RETRY_AFTER.min(self.interval),
-            (_, true) => age > self.interval || self.rework > MOST_REWORK.max(COST_SHARE * self.cost),
+            (_, true) => age > self.interval || self.rework > most_rework,
             (_, false) => age > IDLE_INTERVALS * self.interval,
         };
         self.under_way == 0 && self.finished.is_none_or(|finished| is_old(finished.elapsed()))

@@ -21,12 +21,23 @@ pub struct Calibration {
     #[serde(with = "crate::stored::rows")]
     peaks: VecDeque<f64>,
     threshold: f64,
+    /// Values before this time are ignored.
+    #[serde(default)]
+    spoilt_until: Option<Time>,
 }
 
 impl Calibration {
     pub fn new(starting: f64, alerts_per_year: f64, block: Time) -> Self {
         let alerts_per_block = alerts_per_year * block as f64 / YEAR as f64;
-        Self { starting, block, alerts_per_block, open: None, peaks: VecDeque::new(), threshold: starting }
+        Self {
+            starting,
+            block,
+            alerts_per_block,
+            open: None,
+            peaks: VecDeque::new(),
+            threshold: starting,
+            spoilt_until: None,
+        }
     }
 
     /// Takes on the budget of `other`, from the end of the block under way.
@@ -38,7 +49,16 @@ impl Calibration {
         self.threshold
     }
 
+    /// Forgets the block under way and ignores a part of the next, since a fault's first and last readings pass the
+    /// tests but can be as wild as the rest.
+    pub fn spoil(&mut self, time: Time) {
+        (self.open, self.spoilt_until) = (None, Some(time.saturating_add(self.block / 4)));
+    }
+
     pub fn observe(&mut self, time: Time, value: f64) {
+        if self.spoilt_until.is_some_and(|until| time < until) {
+            return;
+        }
         match &mut self.open {
             Some((end, peak)) if time < *end => *peak = peak.max(value),
             open => {
@@ -69,6 +89,19 @@ mod tests {
 
     use super::*;
     use crate::time::{DAY, HOUR};
+
+    #[test]
+    fn the_edges_of_a_fault_do_not_raise_the_threshold() {
+        let mut calibration = Calibration::new(4.0, 10.0, 3 * DAY);
+        for hour in 0..8766 {
+            match hour % 245 {
+                100 | 110 => calibration.observe(hour * HOUR, 50.0),
+                101..110 => calibration.spoil(hour * HOUR),
+                _ => calibration.observe(hour * HOUR, 3.0),
+            }
+        }
+        assert!(calibration.threshold() < 3.1, "{}", calibration.threshold());
+    }
 
     #[test]
     fn meets_its_budget_on_autocorrelated_noise_from_a_wrong_start() {

@@ -56,6 +56,11 @@ pub trait FrontEnd: dyn_clone::DynClone + Send + Sync {
     /// may occur. Returns `None` if the reading holds nothing to judge.
     fn push(&mut self, time: Time, values: &[f64], steps: &mut Steps) -> Option<Observation>;
 
+    /// The survey that the last reading completed, if any. Without surveys, regimes are told by clusters alone.
+    fn take_survey(&mut self) -> Option<Survey> {
+        None
+    }
+
     /// Everything that the [`Verifier`] needs to judge an episode that began at `onset`, as JSON under 256 KB.
     fn evidence(&self, onset: Time) -> serde_json::Value;
 
@@ -64,6 +69,24 @@ pub trait FrontEnd: dyn_clone::DynClone + Send + Sync {
 }
 
 dyn_clone::clone_trait_object!(FrontEnd);
+
+/// How a stream behaved over one stride of sound readings. Each survey lists the same things, and all are finite.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Survey {
+    pub traits: Vec<Trait>,
+    /// What the traits depend on even if nothing has changed, such as the season. Each is of about unit size.
+    pub conditions: Vec<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Trait {
+    /// Completes "The stream's …".
+    pub name: &'static str,
+    /// On a logarithmic scale: 0.01 more is 1% more.
+    pub value: f64,
+    /// The least change in `value` that is worth an alert.
+    pub notable: f64,
+}
 
 /// What a front end made of one reading.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -36,7 +36,11 @@ struct Firing {
     last_unusual: Time,
     last_job: Time,
     verified_surprise: f64,
-    verified_fault: Option<Fault>,
+    /// The last reading's fault, and whether one has appeared since the last job.
+    suspect: Option<Fault>,
+    has_new_suspect: bool,
+    /// When the episode fired, or last showed a new fault.
+    turned: Time,
 }
 
 /// Short episodes: the last few steps are unlike the past, or fail a fault test.
@@ -63,6 +67,7 @@ impl NoveltyEpisodes {
         };
 
         let episode = firing.episode;
+        firing.has_new_suspect |= std::mem::replace(&mut firing.suspect, suspect) != suspect && suspect.is_some();
         if unusual {
             firing.last_unusual = time;
         } else if time - firing.last_unusual >= CALM_BEFORE_RESOLVING * self.step {
@@ -71,15 +76,16 @@ impl NoveltyEpisodes {
         }
 
         // The wait doubles, so that a fault lasting months costs a few dozen jobs.
-        let wait = (firing.last_job - episode.fired).clamp(FIRST_FOLLOW_UP * self.step, LONGEST_FOLLOW_UP * self.step);
-        let has_news =
-            surprise > ESCALATION * firing.verified_surprise || suspect.is_some() && suspect != firing.verified_fault;
+        let wait = (firing.last_job - firing.turned).clamp(FIRST_FOLLOW_UP * self.step, LONGEST_FOLLOW_UP * self.step);
+        let has_news = surprise > ESCALATION * firing.verified_surprise || firing.has_new_suspect;
         if time - firing.last_job < if has_news { self.step } else { wait } {
             return None;
         }
         firing.last_job = time;
         firing.verified_surprise = firing.verified_surprise.max(surprise);
-        firing.verified_fault = suspect.or(firing.verified_fault);
+        if std::mem::take(&mut firing.has_new_suspect) {
+            firing.turned = time;
+        }
         Some((Transition::Developed, episode))
     }
 
@@ -89,14 +95,16 @@ impl NoveltyEpisodes {
         (!explained).then(|| self.fire(Episode { onset: window_start, fired: time }, 1.0, None))
     }
 
-    fn fire(&mut self, episode: Episode, surprise: f64, verified_fault: Option<Fault>) -> Episode {
+    fn fire(&mut self, episode: Episode, surprise: f64, suspect: Option<Fault>) -> Episode {
         let time = episode.fired;
         self.firing = Some(Firing {
             episode,
             last_unusual: time,
             last_job: time,
             verified_surprise: surprise.max(1.0),
-            verified_fault,
+            suspect,
+            has_new_suspect: false,
+            turned: time,
         });
         episode
     }
@@ -148,7 +156,7 @@ mod tests {
     #[test]
     fn a_fault_inside_a_long_surge_is_verified_at_once() {
         let found = transitions((0..60).map(|time| (2.0, (time >= 40).then_some(Fault::Flatline))));
-        assert_eq!(found.iter().map(|found| found.0).collect::<Vec<_>>(), [0, 2, 4, 8, 16, 32, 40]);
+        assert_eq!(found.iter().map(|found| found.0).collect::<Vec<_>>(), [0, 2, 4, 8, 16, 32, 40, 42, 44, 48, 56]);
     }
 
     #[test]

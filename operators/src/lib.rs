@@ -22,6 +22,7 @@ pub mod registry;
 pub mod reorder;
 pub mod resample;
 pub mod shard;
+pub mod shift;
 pub mod stored;
 pub mod stream;
 pub mod time;

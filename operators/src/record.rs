@@ -158,6 +158,15 @@ pub enum Cause {
         score: f64,
         threshold: f64,
     },
+    Shift {
+        score: f64,
+        threshold: f64,
+        r#trait: &'static str,
+        /// Against the baseline: 0.1 is 10% more.
+        change: f64,
+    },
+    /// No statistic: a shift has been reported for long enough.
+    Settled,
     Silence {
         usual_interval_seconds: f64,
     },
@@ -199,6 +208,11 @@ impl Cause {
             (Self::Jsd { .. }, AlertState::Resolved) => {
                 "The stream's mix of patterns matches its baseline again.".into()
             }
+            (Self::Shift { r#trait, change, .. }, _) => {
+                let (percent, side) = (100.0 * change.abs(), if change < 0.0 { "below" } else { "above" });
+                format!("The stream's {trait} is {percent:.0}% {side} what is usual for these conditions.")
+            }
+            (Self::Settled, _) => "Whatever remains of the shift is being learnt as the new normal.".into(),
             (Self::Silence { .. }, AlertState::Firing) => "The stream stopped reporting.".into(),
             (Self::Silence { .. }, AlertState::Resolved) => "The stream is reporting again.".into(),
             (Self::Closed { because }, _) => format!("Closed, since the stream was {}.", name_of(because)),

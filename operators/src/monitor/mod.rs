@@ -12,19 +12,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::cadence::Cadence;
 use crate::calibration::Calibration;
-use crate::domain::{AlertKind, FrontEnd, Observation};
+use crate::domain::{AlertKind, FrontEnd, Observation, Survey};
 use crate::drift::{Occupancy, RECENT_WINDOWS};
 use crate::episode::{Episode, NoveltyEpisodes, Transition, Trigger};
 use crate::history::{History, Purpose};
 use crate::pipeline::Pipeline;
 use crate::record::{Cause, Kind, Record, Score, Subject, rounded};
-use crate::time::Time;
+use crate::shift::Shifts;
+use crate::time::{Time, YEAR};
 use crate::window::{Pool, Window};
 
 /// How many strides a burst of surprise is taken to last.
 const SURPRISE_BLOCK_STRIDES: Time = 3;
 /// The part of the novelty budget that goes to whole windows. Single readings, which warn sooner, get the rest.
 const WINDOW_BUDGET_SHARE: f64 = 0.1;
+
+/// A shift has no end to wait for, so its alert resolves after this many strides.
+const SHIFT_ALERT_STRIDES: Time = 5;
 
 /// What a monitor works with, and where its records go.
 pub struct Context<'a> {
@@ -59,6 +63,8 @@ pub struct Monitor {
     episodes: NoveltyEpisodes,
     novel_window: Trigger,
     regime: Trigger,
+    #[serde(default)]
+    shifts: Shifts,
     /// The alerts that are firing.
     open: Vec<(AlertKind, Episode)>,
 }
@@ -87,6 +93,7 @@ impl Monitor {
             episodes: NoveltyEpisodes::new(profile.step),
             novel_window: Trigger::default(),
             regime: Trigger::default(),
+            shifts: Shifts::default(),
             open: Vec::new(),
         }
     }
@@ -132,6 +139,9 @@ impl Monitor {
             let values = &readings.values[*next * width..][..width];
             if let Some(observation) = context.front_end.push(time, values, &mut self.history.steps) {
                 self.judge_reading(observation, profile.least_surprise, context);
+            }
+            if let Some(survey) = context.front_end.take_survey() {
+                self.judge_survey(&survey, context);
             }
             *next += 1;
         }
@@ -190,8 +200,9 @@ impl Monitor {
     fn judge_reading(&mut self, observation: Observation, least_surprise: f64, context: &mut Context) {
         let Observation { channel, expected, observed, surprise, suspect } = observation;
         let threshold = self.surprise.threshold().max(least_surprise);
-        if suspect.is_none() {
-            self.surprise.observe(self.newest, surprise);
+        match suspect {
+            None => self.surprise.observe(self.newest, surprise),
+            Some(_) => self.surprise.spoil(self.newest),
         }
         if let Some((transition, episode)) = self.episodes.observe(self.newest, surprise / threshold, suspect) {
             let channel = context.pipeline.profile().channels[channel];
@@ -221,9 +232,28 @@ impl Monitor {
         }
     }
 
+    fn judge_survey(&mut self, survey: &Survey, context: &mut Context) {
+        let pipeline = context.pipeline;
+        let stride = pipeline.model.manifest.stride as Time * pipeline.profile().step;
+        let open = self.open.iter().find(|(kind, _)| *kind == AlertKind::Regime).map(|(_, episode)| *episode);
+        let budget = pipeline.settings.regime_alerts_per_year * stride as f64 / YEAR as f64;
+
+        // A shift that is found while an alert is open is part of that alert.
+        let found = self.shifts.push(survey, budget).filter(|_| open.is_none());
+        if let Some(episode) = open.filter(|episode| self.newest - episode.fired >= SHIFT_ALERT_STRIDES * stride) {
+            self.announce(AlertKind::Regime, Transition::Resolved, episode, Cause::Settled, context);
+        } else if let Some(found) = found {
+            let episode = Episode { onset: self.newest - found.surveys as Time * stride, fired: self.newest };
+            let [score, threshold, change] = [found.nats, found.threshold, found.size.exp_m1()].map(rounded);
+            let cause = Cause::Shift { score, threshold, r#trait: survey.traits[found.index].name, change };
+            self.announce(AlertKind::Regime, Transition::Fired, episode, cause, context);
+        }
+    }
+
     fn judge_regime(&mut self, jsd: f64, context: &mut Context) {
         // Until then the divergence says only that this stream differs from those the model was trained on.
-        if !self.occupancy.has_own_baseline() {
+        // Surveys find a change far sooner, so where there are any they get the whole budget.
+        if !self.occupancy.has_own_baseline() || self.shifts.is_in_use() {
             return;
         }
         let threshold = self.jsd.threshold();

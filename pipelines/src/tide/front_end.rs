@@ -2,26 +2,27 @@
 
 use std::collections::VecDeque;
 
-use driftline_operators::domain::{Fault, FrontEnd, Observation, Quality, Steps};
-use driftline_operators::resample::Resampler;
+use driftline_operators::domain::{Fault, FrontEnd, Observation, Quality, Steps, Survey};
+use driftline_operators::resample::{Bin, Resampler};
 use driftline_operators::time::{HOUR, SECOND, Time};
 use serde::{Deserialize, Serialize};
 
-use super::average::Average;
+use super::character::{Character, Setting};
 use super::evidence::{Evidence, HOURS, Hour, SAMPLES, Sample, Usual};
 use super::harmonics::HarmonicFit;
-use super::screen::{FlatLine, Jumps, RANGE_METRES, SETTLED_HOURS, TideMatch};
-use super::{DISCHARGE, LEVEL, PRESSURE, WIND_DIRECTION, WIND_SPEED, YEAR_HOURS, hours, saved};
+use super::mean_level::MeanLevel;
+use super::screen::{RANGE_METRES, SETTLED_HOURS, Screens};
+use super::{DISCHARGE, LEVEL, PRESSURE, WIND_DIRECTION, WIND_SPEED, hours, saved};
 
 /// Metres for one unit of a feature, and the value that features approach but never reach.
 const FEATURE_METRES: f32 = 0.2;
 const FEATURE_BOUND: f32 = 8.0;
-const TREND_HOURS: f64 = 30.0 * 24.0;
+
+/// Water this many times rougher than usual is as surprising as one standard deviation of residual.
+const AGITATION_PER_SIGMA: f64 = 2.0;
 
 /// No gauge is this far from its datum. Levels are held within it, which keeps every sum finite.
 const FARTHEST_METRES: f64 = 1e4;
-/// Noise or a changed tide that lasts this long is the gauge's new normal, and is learnt.
-const PATIENCE_HOURS: f64 = 14.0 * 24.0;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TideFrontEnd {
@@ -29,22 +30,19 @@ pub struct TideFrontEnd {
     /// The usual time between levels.
     cadence: Time,
     fit: HarmonicFit,
-    /// Mean level over the last month, and over years.
-    trend: Average,
-    datum: Average,
-    variance: Average,
+    mean_level: MeanLevel,
     smoothed_residual: f64,
-    sound_hours: f64,
     out_of_range_hours: f64,
-    distorted_hours: f64,
-    flat_line: FlatLine,
-    jumps: Jumps,
-    tide_match: TideMatch,
+    screens: Screens,
+    character: Character,
+    /// The engine takes it before it can save.
+    #[serde(skip)]
+    survey: Option<Survey>,
     /// The fields of an [`Hour`], then the share of readings that were suspect.
-    resampler: Resampler<8>,
-    #[serde(with = "saved::rows")]
+    resampler: Resampler<9>,
+    #[serde(with = "driftline_operators::stored::rows")]
     samples: VecDeque<Sample>,
-    #[serde(with = "saved::rows")]
+    #[serde(with = "driftline_operators::stored::rows")]
     hours: VecDeque<Hour>,
     hours_end: Time,
     last_broken: Option<Time>,
@@ -56,19 +54,15 @@ impl TideFrontEnd {
             last_time: None,
             cadence: HOUR,
             fit: HarmonicFit::default(),
-            trend: Average::EMPTY,
-            datum: Average::EMPTY,
-            variance: Average::guess(0.04, 24.0),
+            mean_level: MeanLevel::new(),
             smoothed_residual: 0.0,
-            sound_hours: 0.0,
             out_of_range_hours: 0.0,
-            distorted_hours: 0.0,
-            flat_line: FlatLine::new(),
-            jumps: Jumps::new(),
-            tide_match: TideMatch::new(),
+            screens: Screens::new(),
+            character: Character::default(),
+            survey: None,
             resampler: Resampler::new(HOUR),
-            samples: VecDeque::with_capacity(SAMPLES),
-            hours: VecDeque::with_capacity(HOURS),
+            samples: VecDeque::new(),
+            hours: VecDeque::new(),
             hours_end: 0,
             last_broken: None,
         }
@@ -76,14 +70,6 @@ impl TideFrontEnd {
 
     fn has_tide(&self) -> bool {
         self.fit.fitted_hours() > 0.0
-    }
-
-    fn is_settled(&self) -> bool {
-        self.fit.fitted_hours() >= SETTLED_HOURS
-    }
-
-    fn usual_residual(&self) -> f64 {
-        self.variance.root().max(0.01)
     }
 
     /// Returns the hours of water that the reading stands for.
@@ -95,116 +81,127 @@ impl TideFrontEnd {
         hours(elapsed.min(2 * self.cadence))
     }
 
-    /// The tests that one reading can fail.
-    fn breakage(&mut self, time: Time, level: f64, tide: f64, weight: f64) -> Option<Fault> {
-        let stuck = self.flat_line.push(time, level, tide);
-        let residual = level - tide - self.trend.mean;
+    /// For when earlier residuals are no guide to the next.
+    fn start_afresh(&mut self) {
+        self.screens.motion.forget();
+        self.samples.clear();
+    }
+
+    fn is_out_of_range(&mut self, level: f64, tide: f64, weight: f64) -> bool {
+        let residual = level - tide - self.mean_level.metres();
         if residual.abs() > RANGE_METRES {
-            self.out_of_range_hours += if stuck { 0.0 } else { weight };
-            if stuck || level.abs() >= FARTHEST_METRES || self.out_of_range_hours < self.sound_hours.min(72.0) {
-                return Some(Fault::Range);
+            let moving = self.samples.back().is_none_or(|last| last.level != level as f32);
+            self.out_of_range_hours += if moving { weight } else { 0.0 };
+            if level.abs() >= FARTHEST_METRES || self.out_of_range_hours < self.mean_level.hours.min(72.0) {
+                return true;
             }
             // Moving water at a new height for this long means a new datum, or that the first readings were wrong.
-            self.trend.mean += residual;
-            self.datum.mean += residual;
-            self.jumps.forget();
-            self.samples.clear();
+            self.mean_level.shift(residual);
+            self.start_afresh();
         }
         self.out_of_range_hours = 0.0;
-        if stuck {
-            self.jumps.forget();
-            return Some(Fault::Flatline);
-        }
-        self.jumps.push(time, level - tide, self.cadence, !self.is_distorted())
-    }
-
-    /// The tests that only hours or days of readings can fail.
-    fn distortion(&mut self, weight: f64) -> Option<Fault> {
-        let fault = self.tide_match.fault.or(self.jumps.is_noisy().then_some(Fault::Noise));
-        let fault = fault.filter(|_| self.is_settled());
-        self.distorted_hours = if fault.is_some() { self.distorted_hours + weight } else { 0.0 };
-        fault.filter(|_| self.is_distorted())
-    }
-
-    fn is_distorted(&self) -> bool {
-        self.distorted_hours > 0.0 && self.distorted_hours < PATIENCE_HOURS
+        false
     }
 
     fn learn(&mut self, residual: f64, weight: f64) {
-        self.sound_hours += weight;
         if !self.has_tide() {
             // The first day's mean swings with the tide, so the fit gets the level itself.
-            self.fit.learn(self.trend.mean + residual, weight);
-            let mean = self.trend.mean + residual * weight / self.sound_hours;
-            self.trend = Average::guess(mean, 3.0 * self.sound_hours);
-            self.datum = self.trend;
+            self.fit.learn(self.mean_level.metres() + residual, weight);
+            self.mean_level.learn_with_tide(residual, weight);
             if self.has_tide() {
-                // The residual changes its meaning here.
-                self.jumps.forget();
-                self.samples.clear();
+                self.start_afresh();
             }
             return;
         }
         // A storm should bend neither the tide nor the trend.
-        let limit = if self.is_settled() { 4.0 * self.usual_residual() + 0.05 } else { RANGE_METRES };
+        let is_settled = self.fit.fitted_hours() >= SETTLED_HOURS;
+        let limit = if is_settled { 4.0 * self.mean_level.usual_residual() + 0.05 } else { RANGE_METRES };
         let residual = residual.clamp(-limit, limit);
-        let level = self.trend.mean + residual;
         self.fit.learn(residual, weight);
-        self.variance.add_square(residual, weight, YEAR_HOURS);
-        self.trend.add(level, weight, TREND_HOURS);
-        self.datum.add(level, weight, 10.0 * YEAR_HOURS);
+        self.mean_level.learn(residual, weight);
     }
 
-    /// Also returns the reading's residual, tide, and whether it was broken and suspect, for the hourly means.
-    fn judge(&mut self, time: Time, observed: f64) -> (Observation, [f64; 4]) {
+    /// Also returns the reading's residual, tide and rise, and whether it was broken and suspect, for the hourly means.
+    fn judge(&mut self, time: Time, observed: f64) -> (Observation, [f64; 5]) {
         let weight = self.learn_cadence(time);
         let level = observed.clamp(-FARTHEST_METRES, FARTHEST_METRES);
         let tide = self.fit.predict(time);
-        let breakage = self.breakage(time, level, tide, weight);
-        self.last_broken = breakage.map(|_| time).or(self.last_broken);
-        let suspect = breakage.or(self.distortion(weight));
-        keep(&mut self.samples, SAMPLES, Sample { time, level: level as f32, tide: tide as f32 });
-
-        let expected = tide + self.trend.mean;
+        let (rise, stage) = self.fit.rise_and_stage(tide);
+        let out_of_range = self.is_out_of_range(level, tide, weight);
+        let expected = tide + self.mean_level.metres();
         let residual = (level - expected).clamp(-RANGE_METRES, RANGE_METRES);
-        let mut observation = Observation { channel: LEVEL, expected, observed, surprise: 0.0, suspect };
-        let mut row = [f64::NAN, f64::NAN, f64::NAN, f64::from(suspect.is_some())];
-        if self.has_tide() {
-            if breakage.is_none() {
-                self.smoothed_residual += (residual - self.smoothed_residual) * weight / (weight + 0.5);
-            }
-            let departure = if breakage.is_some() { residual } else { self.smoothed_residual };
-            observation.surprise = departure.abs() / self.usual_residual();
-            row[..3].copy_from_slice(&[residual, tide, f64::from(breakage.is_some())]);
+
+        let roughness = self.screens.motion.usual_at(stage);
+        keep(&mut self.samples, SAMPLES, Sample::new(time, level as f32, tide as f32, roughness));
+        let breakage = self.screens.push_sample(&mut self.samples, &self.mean_level, stage, self.cadence, out_of_range);
+        if breakage.is_none() {
+            self.smoothed_residual += (residual - self.smoothed_residual) * weight / (weight + 0.5);
+        } else {
+            self.last_broken = Some(time);
         }
-        if suspect.is_none() {
+        if let Some(metres) = self.screens.follow_step(time, self.smoothed_residual) {
+            self.mean_level.shift(metres);
+        }
+        let suspect = breakage.or(self.screens.distortion(weight));
+
+        let mut observation = Observation { channel: LEVEL, expected, observed, surprise: self.unrest(), suspect };
+        let mut row = [f64::NAN, f64::NAN, f64::NAN, f64::NAN, f64::from(suspect.is_some())];
+        if self.has_tide() {
+            let departure = if breakage.is_some() { residual } else { self.smoothed_residual };
+            observation.surprise = observation.surprise.max(departure.abs() / self.mean_level.usual_residual());
+            row[..4].copy_from_slice(&[residual, tide, rise, f64::from(breakage.is_some())]);
+        }
+        // A drift leaves the tide as it was, and a trend that stood still for it would be stranded if it is real.
+        if suspect.is_none_or(|fault| fault == Fault::Drift) {
             self.learn(residual, weight);
         }
         (observation, row)
+    }
+
+    /// Surprise at water that swings far more than usual, as in a tsunami. It needs no tide, so it works on day one.
+    fn unrest(&self) -> f64 {
+        let motion = &self.screens.motion;
+        (motion.agitation() / AGITATION_PER_SIGMA).min(motion.agitation() * motion.usual() / 0.02)
+    }
+
+    fn close_hour(&mut self, bin: Bin<9>, steps: &mut Steps) {
+        let [hour @ .., suspect] = bin.mean.map(|mean| mean as f32);
+        let (hour, trend) = (Hour::from(hour), feature(self.mean_level.trend() as f32));
+        if suspect > 0.0 {
+            steps.push(&[0.0, trend, 0.0], Quality::Suspect);
+        } else if hour.residual.is_nan() {
+            steps.push(&[0.0, trend, 0.0], Quality::Missing);
+        } else {
+            steps.push(&[feature(hour.residual), trend, 1.0], Quality::Observed);
+        }
+        keep(&mut self.hours, HOURS, hour);
+        self.hours_end = bin.end;
+        let whitened = self.screens.push_hour(&hour, bin.end, &self.mean_level);
+        let setting = Setting {
+            fitted_hours: self.fit.fitted_hours(),
+            usual_residual: self.mean_level.usual_residual(),
+            trend: self.mean_level.trend(),
+        };
+        if let Some(survey) = self.character.push(whitened, &hour, bin.end, setting) {
+            self.survey = Some(survey);
+        }
     }
 }
 
 impl FrontEnd for TideFrontEnd {
     fn push(&mut self, time: Time, values: &[f64], steps: &mut Steps) -> Option<Observation> {
         let judged = (!values[LEVEL].is_nan()).then(|| self.judge(time, values[LEVEL]));
-        let [residual, tide, broken, suspect] = judged.map_or([f64::NAN; 4], |judged| judged.1);
+        let [residual, tide, rise, broken, suspect] = judged.map_or([f64::NAN; _], |judged| judged.1);
         let [east, north, pressure, discharge] = weather(values);
-        let (trend, learning) = (feature((self.trend.mean - self.datum.mean) as f32), !self.is_distorted());
-        self.resampler.push(time, [residual, tide, broken, east, north, pressure, discharge, suspect], |bin| {
-            let [hour @ .., suspect] = bin.mean.map(|mean| mean as f32);
-            let hour = Hour::from(hour);
-            if suspect > 0.0 {
-                steps.push(&[0.0, trend, 0.0], Quality::Suspect);
-            } else if hour.residual.is_nan() {
-                steps.push(&[0.0, trend, 0.0], Quality::Missing);
-            } else {
-                steps.push(&[feature(hour.residual), trend, 1.0], Quality::Observed);
-            }
-            keep(&mut self.hours, HOURS, hour);
-            self.hours_end = bin.end;
-            self.tide_match.push(&self.hours, learning);
-        });
+        let row = [residual, tide, rise, broken, east, north, pressure, discharge, suspect];
+        let mut resampler = self.resampler.clone();
+        resampler.push(time, row, |bin| self.close_hour(bin, steps));
+        self.resampler = resampler;
         judged.map(|judged| judged.0)
+    }
+
+    fn take_survey(&mut self) -> Option<Survey> {
+        self.survey.take()
     }
 
     /// The same for any onset: the verifier judges the newest days of an episode.
@@ -213,16 +210,14 @@ impl FrontEnd for TideFrontEnd {
             samples: self.samples.clone().into(),
             hours: self.hours.clone(),
             hours_end: self.hours_end,
-            stuck: self.flat_line.latest,
+            suspicions: self.screens.suspicions(),
             last_broken: self.last_broken,
             usual: Usual {
                 fitted_hours: self.fit.fitted_hours(),
-                cadence: self.cadence,
-                mean_level: self.trend.mean,
-                residual: self.usual_residual(),
-                innovation: self.jumps.usual(),
-                predictor: self.jumps.predictor(),
-                tide_scatter: self.tide_match.scatter(),
+                mean_level: self.mean_level.metres(),
+                residual: self.mean_level.usual_residual(),
+                hourly_innovation: self.screens.tide_match.usual(),
+                hourly_predictor: self.screens.tide_match.predictor().clone(),
             },
         })
     }

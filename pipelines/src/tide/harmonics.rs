@@ -26,6 +26,9 @@ const BLEND: Time = 6 * HOUR;
 /// A longer pause between readings ends a run.
 const RUN_BREAK: Time = 90 * MINUTE;
 
+/// The parts into which one rise and fall is cut.
+pub(super) const STAGES: usize = 12;
+
 static SPEEDS: LazyLock<[f64; COUNT]> = LazyLock::new(|| std::array::from_fn(|index| CONSTITUENTS[index].speed()));
 
 pub(super) fn spectrum(values: [Complex<f64>; COUNT]) -> Spectrum {
@@ -104,6 +107,9 @@ pub struct HarmonicFit {
     phasors: Phasors,
     /// `amplitude·exp(i·phase lag)`.
     constants: Spectrum,
+    /// The constants of the tide's rate of rise, and the size of that against the tide's.
+    rise: Spectrum,
+    speed: f64,
     last_change: Spectrum,
     refitted: Time,
     /// The part of the last prediction that was due to blending.
@@ -120,6 +126,8 @@ impl Default for HarmonicFit {
         Self {
             phasors: Phasors::new(),
             constants: Spectrum::zeros(),
+            rise: Spectrum::zeros(),
+            speed: 1.0,
             last_change: Spectrum::zeros(),
             refitted: Time::MIN,
             held_back: 0.0,
@@ -139,6 +147,13 @@ impl HarmonicFit {
         self.held_back =
             if left > 0.0 { left * left * (3.0 - 2.0 * left) * self.last_change.dot(phasors) } else { 0.0 };
         self.constants.dot(phasors) - self.held_back
+    }
+
+    /// For the last prediction, `tide`: its rise in metres an hour, and which of the [`STAGES`] it is at.
+    pub(super) fn rise_and_stage(&self, tide: f64) -> (f64, usize) {
+        let rise = self.rise.dot(&self.phasors.values);
+        let turns = (rise as f32).atan2((tide * self.speed) as f32) / std::f32::consts::TAU + 0.5;
+        (rise, ((turns * STAGES as f32) as usize).min(STAGES - 1))
     }
 
     /// Learns from the last prediction's `residual`, for a reading that stands for `hours` of water.
@@ -218,6 +233,11 @@ impl HarmonicFit {
             }
         }
         self.constants += self.last_change;
+        for (re, speed) in SPEEDS.iter().enumerate() {
+            let im = re + COUNT;
+            (self.rise[re], self.rise[im]) = (speed * self.constants[im], -speed * self.constants[re]);
+        }
+        self.speed = self.rise.norm() / self.constants.norm().max(1e-9);
         // The first fit has nothing worth blending from.
         self.refitted = if self.fitted_hours > 0.0 { self.phasors.time } else { Time::MIN };
         self.fitted_hours += batch.hours;

@@ -1,12 +1,16 @@
 //! Tide gauges: a harmonic front end, a shallow-water verifier, and a simulator. `docs/tide.md` has the method.
 
 mod average;
+mod character;
 pub mod constituents;
 mod evidence;
 mod front_end;
 pub mod harmonics;
+mod mean_level;
+mod predictor;
 mod saved;
 mod screen;
+mod season;
 pub mod shallow_water;
 pub mod simulate;
 mod verify;

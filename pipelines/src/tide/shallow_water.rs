@@ -1,9 +1,9 @@
-//! The linear shallow-water equations along one line, from the edge of a shelf to a gauge at the head of an estuary.
+//! The shallow-water equations along one line, from the edge of a shelf to a gauge at the head of an estuary.
 //!
 //! With level `η`, transport `q` for each metre of width, depth `h`, wind stress `τ` and friction `r`:
 //!
 //! ```text
-//! ∂η/∂t = −∂q/∂x        ∂q/∂t = −g·h·∂η/∂x + τ/ρ − r·q/h
+//! ∂η/∂t = −∂q/∂x        ∂q/∂t = −g·(h + η)·∂η/∂x + τ/ρ − r·q/h
 //! ```
 //!
 //! The deep ocean holds the level at the edge, where air pressure acts as an inverse barometer. A river enters at the
@@ -47,7 +47,7 @@ impl Shelf {
         std::array::from_fn(|face| self.edge_depth + (self.head_depth - self.edge_depth) * face as f64 / CELLS as f64)
     }
 
-    /// The steady rise at the gauge for each pascal of onshore stress, in metres.
+    /// The steady rise at the gauge for each pascal of onshore stress, in metres, while that is small beside the depth.
     pub fn set_up(&self) -> f64 {
         self.depths().iter().map(|depth| self.spacing() / (WATER_DENSITY * GRAVITY * depth)).sum()
     }
@@ -70,6 +70,24 @@ pub struct Forcing {
     pub boundary: f64,
 }
 
+impl Forcing {
+    /// The level that the ocean holds at the edge of the shelf.
+    pub fn edge_level(&self) -> f64 {
+        self.boundary - INVERSE_BAROMETER * self.pressure
+    }
+
+    /// This share of the way to `other`.
+    pub fn towards(self, other: Self, share: f64) -> Self {
+        let between = |from: f64, to: f64| from + (to - from) * share;
+        Self {
+            stress: between(self.stress, other.stress),
+            pressure: between(self.pressure, other.pressure),
+            discharge: between(self.discharge, other.discharge),
+            boundary: between(self.boundary, other.boundary),
+        }
+    }
+}
+
 /// The water on a [`Shelf`].
 #[derive(Clone, Debug)]
 pub struct Water {
@@ -77,7 +95,7 @@ pub struct Water {
     level: [f64; CELLS + 1],
     /// Landward, through each cell's seaward face and then through the head.
     transport: [f64; CELLS + 1],
-    slope_gain: [f64; CELLS],
+    depths: [f64; CELLS],
     kept_by_friction: [f64; CELLS],
     flow_gain: f64,
     per_width: f64,
@@ -92,7 +110,7 @@ impl Water {
         Self {
             level: [0.0; CELLS + 1],
             transport: [0.0; CELLS + 1],
-            slope_gain: depths.map(|depth| GRAVITY * depth * flow_gain),
+            depths,
             kept_by_friction: depths.map(|depth| 1.0 / (1.0 + shelf.friction * STEP_SECONDS / depth)),
             flow_gain,
             per_width: 1.0 / shelf.width,
@@ -101,11 +119,14 @@ impl Water {
 
     /// Advances by one of [`STEPS_PER_HOUR`], and returns the level at the gauge.
     pub fn step(&mut self, forcing: Forcing) -> f64 {
-        self.level[0] = forcing.boundary - INVERSE_BAROMETER * forcing.pressure;
+        self.level[0] = forcing.edge_level();
         self.transport[CELLS] = -forcing.discharge * self.per_width;
         let push = forcing.stress * (STEP_SECONDS / WATER_DENSITY);
         for face in 0..CELLS {
-            let slope = self.slope_gain[face] * (self.level[face + 1] - self.level[face]);
+            let (seaward, landward, still) = (self.level[face], self.level[face + 1], self.depths[face]);
+            // The shelf never quite dries.
+            let depth = (still + (seaward + landward) / 2.0).max(still / 4.0);
+            let slope = GRAVITY * self.flow_gain * depth * (landward - seaward);
             self.transport[face] = (self.transport[face] + push - slope) * self.kept_by_friction[face];
         }
         for cell in 0..CELLS {
@@ -123,11 +144,13 @@ mod tests {
 
     #[test]
     fn steady_forcing_gives_the_analytic_level() {
-        let (calm, slope) = (Forcing::default(), FLAT.length / (GRAVITY * 20.0));
+        let calm = Forcing::default();
+        // Under a steady push, the square of the total depth grows evenly towards the head.
+        let set_up = |push: f64| (20.0 * 20.0 + 2.0 * push * FLAT.length / GRAVITY).sqrt() - 20.0;
         let cases = [
-            ("wind set-up", Forcing { stress: 1.5, ..calm }, 1.5 / WATER_DENSITY * slope),
+            ("wind set-up", Forcing { stress: 1.5, ..calm }, set_up(1.5 / WATER_DENSITY)),
             ("inverse barometer", Forcing { pressure: -30.0, ..calm }, 0.2984),
-            ("backwater", Forcing { discharge: 5e3, ..calm }, FLAT.friction / 20.0 * slope),
+            ("backwater", Forcing { discharge: 5e3, ..calm }, set_up(FLAT.friction / 20.0)),
             ("open boundary", Forcing { boundary: 0.4, ..calm }, 0.4),
         ];
         for (name, forcing, expected) in cases {

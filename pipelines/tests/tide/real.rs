@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use driftline_operators::domain::Verdict;
 use driftline_operators::time::{DAY, MINUTE, Time};
+use driftline_pipelines::tide::simulate::{Gauge, Reading};
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
@@ -72,16 +73,47 @@ fn harvey_and_laura_are_physical_at_galveston() {
     }
 }
 
+/// The levels as they are, or the tsunami's waves on top of a simulated gauge that has been running for `history`.
+fn after_a_quiet_past(levels: &[(Time, f64)], cadence: Time, history: Time) -> Vec<Reading> {
+    if history == 0 {
+        return levels.iter().map(|&(time, level)| level_only(time, level)).collect();
+    }
+    let mean_near = |time: Time| {
+        let near: Vec<f64> = levels.iter().filter(|it| (it.0 - time).abs() <= 90 * MINUTE).map(|it| it.1).collect();
+        near.iter().sum::<f64>() / near.len() as f64
+    };
+    let arrival = utc("%F %R", "2011-03-11 13:00").unwrap();
+    let add_waves = |mut reading: Reading| {
+        if let Ok(index) = levels.binary_search_by_key(&reading.time, |level| level.0)
+            && reading.time >= arrival
+        {
+            reading.values[0] += levels[index].1 - mean_near(reading.time);
+        }
+        reading
+    };
+    let (start, end) = (levels[0].0 - history, levels[levels.len() - 1].0);
+    Gauge::new(4, start, cadence, Vec::new()).take_while(|reading| reading.time <= end).map(add_waves).collect()
+}
+
 #[test]
 fn the_hilo_tsunami_is_never_a_fault() {
     let Some(text) = read("tsunami/1617760__2011-03-11_to_2011-03-13.csv") else { return };
     let level = |line: &str| Some((utc("%m/%d/%Y,%R", line.get(..16)?)?, line.split(',').nth(2)?.parse().ok()?));
     let levels: Vec<(Time, f64)> = text.lines().filter_map(level).collect();
     assert!(levels.len() > 2800);
-    for cadence in [MINUTE, 6 * MINUTE] {
-        let thinned = levels.iter().filter(|(time, _)| time % cadence == 0);
-        let found = findings(thinned.map(|&(time, level)| level_only(time, level)));
+    let weeks = 40 * DAY;
+    let cases =
+        [(MINUTE, 0, 1.0), (6 * MINUTE, 0, 1.0), (MINUTE, weeks, 1.0), (6 * MINUTE, weeks, 1.0), (MINUTE, weeks, 0.25)];
+    for (cadence, history, scale) in cases {
+        let thinned: Vec<_> =
+            levels.iter().filter(|(time, _)| time % cadence == 0).map(|it| (it.0, scale * it.1)).collect();
+        let found = findings(after_a_quiet_past(&thinned, cadence, history));
+        assert!(history == 0 || !found.is_empty(), "no alert at a cadence of {cadence}");
         let blames: Vec<_> = found.iter().filter(|(_, finding)| finding.verdict == Verdict::SensorFault).collect();
-        assert!(blames.is_empty(), "{blames:?}");
+        assert!(
+            blames.is_empty(),
+            "{cadence}, {history}, {scale}:  {:?}",
+            blames.iter().map(|it| (it.0, &it.1.summary)).collect::<Vec<_>>()
+        );
     }
 }

@@ -1,125 +1,206 @@
-//! Readings that move as this gauge's water does not, from one to the next.
+//! Spikes and steps, by intervention analysis.
+//!
+//! Each leaves a known trace in the innovations. A few readings after an odd one, the traces are fitted and taken out.
+//! The evidence is how much likelier the rest is as water: a squall leaves the water rough, and a fault does not.
+
+use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 
 use driftline_operators::domain::Fault;
 use driftline_operators::time::{DAY, Time};
-use nalgebra::SVector;
+use nalgebra::{SMatrix, SVector};
 use serde::{Deserialize, Serialize};
 
-use crate::tide::average::Average;
-use crate::tide::hours;
+use super::Suspicion;
+use super::habit::Habit;
+use super::motion::{Miss, Recent};
+use super::stepwise::Stepwise;
+use super::volatility::Volatility;
+use crate::tide::evidence::{Sample, Span};
+use crate::tide::mean_level::MeanLevel;
+use crate::tide::predictor::{Lags, Predictor};
 
-/// Enough to span a lunar day of hourly readings, or a harbour's seiche at six minutes.
-pub const LAGS: usize = 32;
+const ODD_SIGMAS: f32 = 3.5;
+/// How many readings after an odd one the closer looks are taken.
+const LOOKS: [u32; 4] = [4, 7, 14, 27];
+/// The readings that are searched, and the readings before them that say how rough the water was.
+const SEARCHED: usize = 32;
+const CONTEXT: usize = 24;
 
-const JUMP_SIGMAS: f64 = 6.5;
-const LEAST_JUMP_METRES: f64 = 0.08;
-/// Weather does not move water this far in a run of jumps.
-const GROSS_JUMP_METRES: f64 = 2.5;
-const LEARNING_RATE: f32 = 0.01;
+const SPIKE_NATS: f32 = 27.0;
+/// Water makes the odd lone spike, but seldom several of one size. So a second and a third are each worth this much.
+const REPEAT_NATS: f32 = 6.0;
+const FURTHER_SPIKE_NATS: f32 = 5.0;
+const MOST_SPIKES: usize = 7;
+const FAINTEST_SIGMAS: f32 = 2.5;
+const STEP_NATS: f32 = 21.0;
+/// The evidence in each e-fold by which the water is calm after a step, and in each standard deviation by which the
+/// step has left it away from its mean.
+const CALM_NATS: f32 = 10.0;
+const AWAY_NATS: f32 = 2.7;
+/// The evidence that is worth one unit of strength.
+const UNIT_NATS: f32 = 16.0;
+/// What more a step needs if it is judged at once.
+const HASTE_NATS: f32 = 3.0;
+/// The readings that must follow before a spike or a step is judged.
+const AFTER_SPIKE: usize = 3;
+const AFTER_STEP: usize = 10;
+/// Smaller errors harm nobody, and boats make them.
+const LEAST_METRES: f32 = 0.07;
+/// Water makes small jumps far more often than large ones, so each e-fold of size from here is worth some evidence.
+const TYPICAL_METRES: f32 = 0.15;
+const SPIKE_SIZE_NATS: f32 = 6.0;
+const STEP_SIZE_NATS: f32 = 3.0;
 
-/// The weight of each earlier change of the residual, newest first, in predicting the next.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Predictor(pub [f32; LAGS]);
-
-/// The change from one residual to another, shared out if readings are missing between them.
-pub fn change_between(earlier: (Time, f64), later: (Time, f64), cadence: Time) -> f64 {
-    let (elapsed, change) = (later.0.saturating_sub(earlier.0), later.1 - earlier.1);
-    if elapsed > cadence { change * cadence as f64 / elapsed as f64 } else { change }
-}
-
-/// Readings that are not believed, since a jump at `since` away from `from` metres.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct Excursion {
-    since: Time,
-    from: f64,
-    steady_readings: u32,
-}
-
-/// An autoregression on changes of the residual, learnt by normalised least mean squares, and tests on what it misses.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Jumps {
-    last: Option<(Time, f64)>,
-    changes: SVector<f32, LAGS>,
-    weights: SVector<f32, LAGS>,
-    excursion: Option<Excursion>,
-    /// Mean squares of the innovation: over months, and over the last dozen readings.
-    usual: Average,
-    recent: Average,
-    /// Over some hours: the mean size of the innovation, and the mean product of the signs of successive changes.
-    roughness: f64,
-    persistence: f64,
+    /// A bit for each of the last readings, set if it was odd and no look was already due.
+    odd: u32,
+    pub spikes: Option<Suspicion>,
+    pub step: Option<Suspicion>,
+    spike_habit: Habit,
+    step_habit: Habit,
 }
 
 impl Jumps {
-    pub fn new() -> Self {
-        Self {
-            last: None,
-            changes: SVector::zeros(),
-            weights: SVector::zeros(),
-            excursion: None,
-            usual: Average::guess(0.04, 0.5),
-            recent: Average::guess(0.04, 0.5),
-            roughness: 0.0,
-            persistence: 0.0,
+    /// Call as each sample is added. Returns a fault when it is first proven. Samples up to `after` are not searched.
+    pub fn push(
+        &mut self,
+        miss: Option<Miss>,
+        samples: &VecDeque<Sample>,
+        predictor: &Predictor,
+        mean_level: &MeanLevel,
+        cadence: Time,
+        after: Time,
+    ) -> Option<Fault> {
+        let is_odd = miss.is_some_and(|miss| miss.sigmas.abs() > ODD_SIGMAS);
+        self.odd = self.odd << 1 | u32::from(is_odd && self.odd & 1 == 0);
+        if LOOKS.iter().all(|look| self.odd >> look & 1 == 0) || samples.len() < SEARCHED + CONTEXT {
+            return None;
         }
-    }
+        let recent = Recent::of(samples, SEARCHED + CONTEXT, cadence);
+        let search = Search::new(&recent, predictor, after);
+        let found = [search.spikes(&predictor.spike_trace()), search.step(&predictor.filter, mean_level)];
+        let (_, mut found) = found.into_iter().flatten().max_by(|one, other| one.0.total_cmp(&other.0))?;
 
-    /// Lets the next reading pass, when the last is no guide to it.
-    pub fn forget(&mut self) {
-        (self.last, self.excursion) = (None, None);
-    }
-
-    pub fn predictor(&self) -> Predictor {
-        Predictor(self.weights.into())
-    }
-
-    /// The usual size of an innovation, in metres.
-    pub fn usual(&self) -> f64 {
-        self.usual.root().max(1e-3)
-    }
-
-    /// Whether the last hours have been far rougher than usual, and back and forth as white noise is.
-    pub fn is_noisy(&self) -> bool {
-        self.persistence < -0.15 && self.roughness > 0.015 && self.roughness.powi(2) > 9.0 * self.usual.mean
-    }
-
-    /// Tests a reading, and learns from it if it passes and `learning` is set.
-    ///
-    /// Water that stays where it jumped to is believed on the third reading, or after three days if the jump was gross.
-    pub fn push(&mut self, time: Time, detided: f64, cadence: Time, learning: bool) -> Option<Fault> {
-        let last = self.last.replace((time, detided))?;
-        let (change, predicted) = (change_between(last, (time, detided), cadence), self.weights.dot(&self.changes));
-        let innovation = change - f64::from(predicted);
-        let limit = (JUMP_SIGMAS * self.usual.mean.max(self.recent.mean).sqrt()).max(LEAST_JUMP_METRES);
-
-        let jumped = innovation.abs() > limit;
-        if jumped {
-            let from = last.1 + f64::from(predicted);
-            self.excursion.get_or_insert(Excursion { since: time, from, steady_readings: 0 }).steady_readings = 0;
-        } else {
-            self.recent.add_square(innovation, 1.0, 12.0);
-            if learning {
-                self.learn(innovation, cadence);
-            }
-        }
-        self.excursion.take_if(|excursion| {
-            excursion.steady_readings += u32::from(!jumped);
-            let believable = if excursion.steady_readings < 2 { limit } else { GROSS_JUMP_METRES.max(2.0 * limit) };
-            (detided - excursion.from).abs() <= believable || time.saturating_sub(excursion.since) > 3 * DAY
+        let (latest, habit) = match found.fault {
+            Fault::Spike => (&mut self.spikes, &mut self.spike_habit),
+            _ => (&mut self.step, &mut self.step_habit),
+        };
+        found.strength = habit.discount(found.span.from, found.strength, DAY);
+        let ends = if found.fault == Fault::Spike { found.span.to } else { found.span.from };
+        let known = latest.is_some_and(|old| {
+            old.strength >= 1.0 && old.span.to >= ends && (found.fault == Fault::Spike || old.span.from >= ends)
         });
+        found.record(latest);
+        (found.strength >= 1.0 && !known).then_some(found.fault)
+    }
+}
 
-        let believed = if jumped { predicted } else { change as f32 };
-        let rate = (hours(cadence) / 4.0).min(1.0 / 12.0);
-        self.roughness += rate * (innovation.abs().min(limit) - self.roughness);
-        self.persistence += rate * (f64::from(believed * self.changes[0]).signum() - self.persistence);
-        self.changes.as_mut_slice().copy_within(..LAGS - 1, 1);
-        self.changes[0] = believed;
-        self.excursion.map(|excursion| if excursion.steady_readings < 2 { Fault::Spike } else { Fault::Offset })
+fn e_folds(metres: f32) -> f32 {
+    (metres.abs() / TYPICAL_METRES).max(0.1).ln()
+}
+
+type Readings = SVector<f32, SEARCHED>;
+
+struct Search<'a> {
+    samples: &'a [Sample],
+    /// In units of their usual size, with the weight that scaled each.
+    innovations: Readings,
+    weights: Readings,
+    before: Volatility,
+    as_water: f32,
+    first: usize,
+}
+
+impl<'a> Search<'a> {
+    fn new(recent: &'a Recent, predictor: &Predictor, after: Time) -> Self {
+        let (all, samples) = (recent.scaled_innovations(predictor), &recent.samples[CONTEXT..]);
+        let before = Volatility::after(&all[..CONTEXT]);
+        Self {
+            samples,
+            innovations: Readings::from_row_slice(&all[CONTEXT..]),
+            weights: Readings::from_fn(|index, _| 1.0 / samples[index].roughness),
+            before,
+            as_water: before.cost(&all[CONTEXT..]),
+            first: recent.samples[CONTEXT - 1..].partition_point(|sample| sample.time <= after),
+        }
     }
 
-    fn learn(&mut self, innovation: f64, cadence: Time) {
-        self.usual.add_square(innovation, hours(cadence), 180.0 * 24.0);
-        let power = self.changes.norm_squared() + LAGS as f32 * (self.usual.mean as f32 + 1e-6);
-        self.weights += self.changes * (2.0 * LEARNING_RATE * innovation as f32 / power);
+    /// What a metre of `trace`, from `index` on, adds to the innovations.
+    fn shape(&self, trace: &Lags, index: usize) -> Readings {
+        let mut shape = Readings::zeros();
+        shape.as_mut_slice()[index..].copy_from_slice(&trace.as_slice()[..SEARCHED - index]);
+        shape.component_mul(&self.weights)
+    }
+
+    /// How much likelier the readings are as water once only `left` remains of their innovations.
+    fn nats(&self, left: Readings) -> f32 {
+        self.as_water - self.before.cost(left.as_slice())
+    }
+
+    /// The evidence in nats, and the case.
+    ///
+    /// A sound reading between two spikes looks like a spike itself. So too many are chosen by least squares, and then
+    /// dropped one at a time.
+    fn spikes(&self, trace: &Lags) -> Option<(f32, Suspicion)> {
+        let mut system = SMatrix::<f32, SEARCHED, SEARCHED>::zeros();
+        let candidates = self.first..SEARCHED - AFTER_SPIKE;
+        candidates.clone().for_each(|index| system.set_column(index, &self.shape(trace, index)));
+        let mut fit = Stepwise::new(&system, &self.innovations);
+        while fit.chosen().count() < MOST_SPIKES && fit.add_best(candidates.clone(), FAINTEST_SIGMAS) {}
+
+        let mut best = None::<(f32, Readings)>;
+        while let Some(further) = fit.chosen().count().checked_sub(1) {
+            let nats = self.nats(self.innovations - system * fit.sizes()) - FURTHER_SPIKE_NATS * further as f32;
+            best = best.filter(|best| best.0 > nats).or(Some((nats, fit.sizes())));
+            fit.drop_weakest();
+        }
+        let (nats, sizes) = best?;
+        let metres = sizes[sizes.iamax()];
+        let is_clear = |size: &f32| size.abs() >= 0.3 * metres.abs();
+        let (first, last) = (sizes.iter().position(is_clear)?, sizes.as_slice().iter().rposition(is_clear)?);
+        let repeats = sizes.iter().filter(|size| size.abs() >= 0.5 * metres.abs()).count().min(3) - 1;
+        let margin = nats + SPIKE_SIZE_NATS * e_folds(metres) + REPEAT_NATS * repeats as f32 - SPIKE_NATS;
+        let margin = if self.is_swinging(&sizes, first) { -UNIT_NATS } else { margin };
+        Some((nats, self.case(Fault::Spike, first..=last, metres, margin)))
+    }
+
+    /// Whether the water, without the spikes, still swings by a good part of their size, as in a tsunami.
+    fn is_swinging(&self, sizes: &Readings, first: usize) -> bool {
+        let mended = |index: usize| self.samples[index].detided() as f32 - sizes[index];
+        let least = |index: usize| (0.15 * sizes.amax()).max(5.0 * self.samples[index].roughness);
+        let swings =
+            (first.max(3) - 2..SEARCHED).filter(|&index| (mended(index) - mended(index - 1)).abs() > least(index));
+        let (swings, in_a_row) = (swings.count(), sizes.as_slice().windows(2).any(|pair| pair[0] * pair[1] != 0.0));
+        in_a_row && swings >= 3
+    }
+
+    /// A step has no strength until enough readings follow it.
+    fn step(&self, trace: &Lags, mean_level: &MeanLevel) -> Option<(f32, Suspicion)> {
+        let fits = (self.first..SEARCHED).map(|index| {
+            let shape = self.shape(trace, index);
+            let metres = shape.dot(&self.innovations) / shape.norm_squared();
+            (index, metres, self.innovations - shape * metres)
+        });
+        let (index, metres, left) =
+            fits.min_by(|one, other| one.2.norm_squared().total_cmp(&other.2.norm_squared()))?;
+        let nats = self.nats(left);
+        let following = SEARCHED - index;
+        let roughness = left.rows(index, following).norm() / (following as f32).sqrt();
+        let level = self.samples[index..].iter().map(Sample::detided).sum::<f64>() / following as f64;
+        let away = ((level - mean_level.metres()) / mean_level.usual_residual()) as f32 * metres.signum();
+        let evidence = nats + STEP_SIZE_NATS * e_folds(metres).min(0.7) - CALM_NATS * roughness.max(0.4).ln()
+            + AWAY_NATS * away.clamp(-3.0, 3.0);
+        let needed = STEP_NATS + HASTE_NATS * (1.0 - following as f32 / LOOKS[3] as f32).max(0.0);
+        let margin = if following > AFTER_STEP { evidence - needed } else { -UNIT_NATS };
+        Some((nats, self.case(Fault::Offset, index..=SEARCHED - 1, metres, margin)))
+    }
+
+    /// `margin` is the evidence beyond what is needed, in nats.
+    fn case(&self, fault: Fault, indices: RangeInclusive<usize>, metres: f32, margin: f32) -> Suspicion {
+        let span = Span { from: self.samples[*indices.start()].time, to: self.samples[*indices.end()].time };
+        let strength = (1.0 + margin / UNIT_NATS).min((metres / LEAST_METRES).powi(4)).clamp(0.0, 100.0).into();
+        Suspicion { fault, span, metres: metres.into(), strength }
     }
 }

@@ -1,162 +1,299 @@
-//! A residual that follows the tide, day after day: a wrong gain, a wrong clock or a clogged well.
+//! A residual that follows the tide: a wrong gain, a wrong clock or a clogged well.
 //!
-//! Storms also distort the tide, but not in the same way for days on end.
-
-use std::collections::VecDeque;
+//! Hourly innovations are regressed on what each fault would add to them, for every onset in the last week at once.
+//! Each hour is weighted down by its own roughness, so a storm counts for no more than a calm day.
 
 use driftline_operators::domain::Fault;
+use driftline_operators::time::{DAY, HOUR, Time};
+use nalgebra::SVector;
 use serde::{Deserialize, Serialize};
 
+use super::habit::Habit;
+use super::{SETTLED_HOURS, Suspicion};
 use crate::tide::YEAR_HOURS;
 use crate::tide::average::Average;
-use crate::tide::evidence::Hour;
+use crate::tide::evidence::{Hour, Span};
+use crate::tide::predictor::{LAGS, Lags, Learner, Predictor, push_newest};
 
-const DAY_HOURS: usize = 25;
-const CHECK_EVERY_HOURS: u32 = 6;
-/// A number of days in a row, and the standard deviations that each must reach.
-const NEEDED: [(usize, f64); 3] = [(3, 2.8), (2, 4.5), (1, 8.0)];
-/// However unsteady the day, this much missing or surplus tide counts as a standard deviation.
-const SIGMA_METRES: f64 = 0.07;
-/// Real tides wander by less than this share of their size, in phase or out of it.
-const LEAST_MISMATCH: f64 = 0.08;
+/// The onsets that are tried, in hours ago.
+const OLDEST: usize = 176;
+const YOUNGEST: usize = 18;
+const LOOK_EVERY_HOURS: u32 = 4;
 
-/// What is usual in a day, as sums of squares: the residual that the tide leaves unexplained, and the [`Day::ratio`]
-/// along the tide and along its fall.
+/// What a gain, a clock and a clog must reach, in standard deviations.
+const GAIN_SIGMAS: f32 = 4.4;
+const CLOCK_SIGMAS: f32 = 4.4;
+const CLOG_SIGMAS: f32 = 4.4;
+/// Storms distort the tide for a day or so. So a fault of this age needs twice as much, and an old one hardly more.
+const STORM_HOURS: f32 = 8.0;
+/// How far a gauge's own scatter is trusted, as an exponent.
+const OWN_SCATTER: f32 = 0.8;
+/// What the sum of a clog's two statistics is worth.
+const CLOG_SHARE: f32 = 0.7;
+/// Real tides wander by less than this share of their size, and this many hours.
+const LEAST_GAIN: f32 = 0.07;
+const LEAST_LAG: f32 = 0.15;
+/// A chart recorder's clock wanders for weeks at a time, so near misses count as one within this long.
+const WANDER: Time = 7 * DAY;
+/// The evidence that ends a fault.
+const MENDED_NATS: f32 = 3.0;
+const BIAS_HOURS: f64 = 180.0 * 24.0;
+/// An hour is weighted by the roughness of about this many, and by this share of the usual roughness.
+const RECENT_HOURS: f32 = 6.0;
+const USUAL_SHARE: f32 = 0.2;
+const BELIEVED_SIGMAS: f32 = 5.0;
+
+// What a fault adds to the residual: the tide, the tide's fall, and for a clog the last innovation too.
+const GAIN: usize = 0;
+const LAG: usize = 1;
+const SMOOTHING: usize = 2;
+
+/// A regression on one shape, for each onset.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Regressions {
+    products: SVector<f32, OLDEST>,
+    squares: SVector<f32, OLDEST>,
+    /// The mean square of the t statistic at a sound gauge.
+    scatter: Average,
+    /// The mean product and square of one hour. Calm hours count most here, and their tide is not quite the mean one.
+    usual_product: Average,
+    usual_square: Average,
+}
+
+impl Regressions {
+    /// `young` is the shape for the onsets that the predictor still remembers, and `steady` for the rest.
+    fn push(&mut self, young: &Lags, steady: f32, miss: f32, weight: f32) {
+        let (products, squares) = (self.products.as_mut_slice(), self.squares.as_mut_slice());
+        for sums in [&mut *products, &mut *squares] {
+            sums.copy_within(..OLDEST - 1, 1);
+            sums[0] = 0.0;
+        }
+        for (age, shape) in young.iter().enumerate() {
+            products[age] += weight * miss * shape;
+            squares[age] += weight * shape * shape;
+        }
+        products[LAGS + 1..].iter_mut().for_each(|sum| *sum += weight * miss * steady);
+        squares[LAGS + 1..].iter_mut().for_each(|sum| *sum += weight * steady * steady);
+    }
+
+    /// The coefficient at a sound gauge.
+    fn bias(&self) -> f32 {
+        (self.usual_product.mean / (self.usual_square.mean + 1e-9)) as f32
+    }
+
+    fn spread(&self) -> f32 {
+        (self.scatter.root() as f32).max(0.7).powf(OWN_SCATTER)
+    }
+
+    fn sigmas(&self) -> SVector<f32, OLDEST> {
+        let variance = self.spread().powi(2);
+        self.products.zip_map(&self.squares, |product, square| product / (square * variance + 1e-9).sqrt())
+    }
+
+    fn coefficient(&self, age: usize) -> f32 {
+        self.products[age] / (self.squares[age] + 1e-9)
+    }
+}
+
+/// One hour, with what was foreseeable taken out.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct TideScatter {
-    unexplained: f64,
-    ratios: [f64; 2],
+pub struct Whitened {
+    /// The innovation in metres.
+    pub miss: f32,
+    /// Its mean over many hours is the share by which the tide is larger than predicted.
+    pub gain_evidence: f32,
+    /// The tide's energy against its usual, which tells springs from neaps.
+    pub tide_share: f32,
 }
 
-/// One lunar day's residual regressed on the tide and on the tide's fall, all differenced to remove the surge.
-#[derive(Clone, Copy, Debug, Default)]
-struct Day {
-    products: [f64; 2],
-    squares: [f64; 2],
-    unexplained: f64,
+/// A fault under way.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Ongoing {
+    shape: usize,
+    coefficient: f32,
+    mended_nats: f32,
 }
 
-impl Day {
-    fn ending(hours: &VecDeque<Hour>, days_ago: usize) -> Option<Self> {
-        let end = hours.len().checked_sub(days_ago * DAY_HOURS + 1)?;
-        let (mut day, mut count) = (Self::default(), 0);
-        for middle in end.checked_sub(DAY_HOURS + 1)? + 1..end {
-            let (before, now, after) = (&hours[middle - 1], &hours[middle], &hours[middle + 1]);
-            // False for NaN, so missing hours are left out too.
-            if before.broken + now.broken + after.broken == 0.0 {
-                let shapes = [after.tide - before.tide, 2.0 * (2.0 * now.tide - before.tide - after.tide)];
-                let change = after.residual - before.residual;
-                for (part, shape) in shapes.into_iter().enumerate() {
-                    day.products[part] += f64::from(shape * change);
-                    day.squares[part] += f64::from(shape * shape);
-                }
-                day.unexplained += f64::from(change * change);
-                count += 1;
-            }
-        }
-        if count < 18 || day.squares.iter().any(|square| *square < 1e-6) {
-            return None;
-        }
-        let explained: f64 = (0..2).map(|part| day.products[part].powi(2) / day.squares[part]).sum();
-        Some(Self { unexplained: (day.unexplained - explained).max(0.0), ..day })
-    }
-
-    /// The residual along one shape, against the rest of it. A stormy day must show more.
-    fn ratio(&self, part: usize, scatter: &TideScatter) -> f64 {
-        self.products[part] / (self.squares[part] * (self.unexplained + scatter.unexplained / 4.0 + 1e-5)).sqrt()
-    }
-
-    fn sigmas(&self, part: usize, scatter: &TideScatter) -> f64 {
-        let relative = self.ratio(part, scatter) / scatter.ratios[part].max(0.01).sqrt();
-        let explained = self.products[part].powi(2) / self.squares[part];
-        let metres = if explained > self.unexplained { (explained / DAY_HOURS as f64).sqrt() } else { 0.0 };
-        relative.abs().max(metres / SIGMA_METRES).copysign(relative)
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct TideFault {
-    pub fault: Fault,
-    /// One or more when the mismatch is significant.
-    pub strength: f64,
-    pub hours: usize,
-    /// The observed tide's size against the predicted, and how late it is.
-    pub gain: f64,
-    pub late_minutes: f64,
-}
-
-/// The best case that the newest hours make for a distorted tide.
-pub fn tide_fault(hours: &VecDeque<Hour>, scatter: TideScatter) -> Option<TideFault> {
-    let days: Vec<Day> = (0..).map_while(|days_ago| Day::ending(hours, days_ago)).collect();
-    let (part, span, significance) = NEEDED
-        .into_iter()
-        .flat_map(|needed| [(0, needed), (1, needed)])
-        .filter_map(|(part, (span, needed))| {
-            let sigmas = |day: &Day| day.sigmas(part, &scatter) * days[0].products[part].signum();
-            let weakest = days.get(..span)?.iter().map(sigmas).fold(f64::MAX, f64::min);
-            Some((part, span, weakest / needed))
-        })
-        .max_by(|one, other| one.2.total_cmp(&other.2))?;
-
-    let total = |of: &dyn Fn(&Day) -> f64| days[..span].iter().map(of).sum::<f64>();
-    let squares = [0, 1].map(|part| total(&|day| day.squares[part]));
-    let speed = (squares[1] / squares[0]).sqrt();
-    let mismatch = [total(&|day| day.products[0]) / squares[0], total(&|day| day.products[1]) / squares[1] * speed];
-    let (gain, lag) = ((1.0 + mismatch[0]).hypot(mismatch[1]), mismatch[1].atan2(1.0 + mismatch[0]));
-    let fault = if (gain - 1.0).abs() > 2.0 * lag.abs() || (part == 0 && gain > 1.0 + lag.abs()) {
-        Fault::Gain
-    } else if lag > 0.0 && gain < 0.95 * (1.0 + lag.cos()) / 2.0 {
-        // A first-order lag shrinks the tide by the cosine of its delay; a wrong clock does not shrink it.
-        Fault::Clog
-    } else {
-        Fault::Clock
-    };
-    let strength = significance.min(mismatch[part].abs() / LEAST_MISMATCH);
-    Some(TideFault { fault, strength, hours: span * DAY_HOURS, gain, late_minutes: 60.0 * lag / speed })
-}
-
-/// Runs [`tide_fault`] every few hours, and learns the scatter that it needs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TideMatch {
-    unexplained: Average,
-    ratios: [Average; 2],
+    learner: Learner,
+    /// The last hour's residual, tide and fall, and their changes.
+    last: Option<[f32; 3]>,
+    changes: [Lags; 3],
+    /// The tide and its fall themselves, which a fault adds all at once at its onset.
+    shapes: [Lags; 2],
+    usual: Average,
+    tide_energy: Average,
+    recent_square: f32,
+    last_miss: f32,
+    regressions: [Regressions; 3],
     hours_seen: u32,
-    pub fault: Option<Fault>,
+    /// After a repair, the predictor remembers the fault for this many more hours.
+    blind_hours: usize,
+    ongoing: Option<Ongoing>,
+    habit: Habit,
+    pub latest: Option<Suspicion>,
 }
 
 impl TideMatch {
     pub fn new() -> Self {
+        let empty = Regressions {
+            products: SVector::zeros(),
+            squares: SVector::zeros(),
+            scatter: Average::guess(1.0, 2000.0),
+            usual_product: Average::guess(0.0, 2000.0),
+            usual_square: Average::EMPTY,
+        };
         Self {
-            unexplained: Average::guess(0.1, 24.0),
-            ratios: [Average::guess(1.0, 24.0); 2],
+            learner: Learner::new(),
+            last: None,
+            changes: [Lags::zeros(); _],
+            shapes: [Lags::zeros(); _],
+            usual: Average::guess(0.01, 3.0),
+            tide_energy: Average::EMPTY,
+            recent_square: 0.01,
+            last_miss: 0.0,
+            regressions: [empty.clone(), empty.clone(), empty],
             hours_seen: 0,
-            fault: None,
+            blind_hours: 0,
+            ongoing: None,
+            habit: Habit::default(),
+            latest: None,
         }
     }
 
-    pub fn scatter(&self) -> TideScatter {
-        TideScatter { unexplained: self.unexplained.mean, ratios: self.ratios.map(|ratio| ratio.mean) }
+    pub fn predictor(&self) -> &Predictor {
+        &self.learner.predictor
     }
 
-    /// Call as each hour is added.
-    pub fn push(&mut self, hours: &VecDeque<Hour>, learning: bool) {
-        self.hours_seen = (self.hours_seen + 1) % CHECK_EVERY_HOURS;
-        if self.hours_seen != 0 {
-            return;
+    /// The usual size of an hourly innovation, in metres.
+    pub fn usual(&self) -> f64 {
+        self.usual.root().max(1e-3)
+    }
+
+    pub fn is_settled(&self) -> bool {
+        f64::from(self.hours_seen) >= SETTLED_HOURS
+    }
+
+    pub fn fault(&self) -> Option<Fault> {
+        self.ongoing.and(self.latest).map(|latest| latest.fault)
+    }
+
+    /// Takes each hour and its end. Returns `None` if the hour, or the one before it, was missing or broken.
+    pub fn push(&mut self, hour: &Hour, end: Time, learning: bool) -> Option<Whitened> {
+        let (filter, usual) = (self.predictor().filter, self.usual() as f32);
+        // False for NaN too.
+        let now = (hour.broken == 0.0).then_some([hour.residual, hour.tide, -hour.rise]);
+        let pair = std::mem::replace(&mut self.last, now).zip(now);
+        let [miss, steady @ ..]: [f32; 3] = std::array::from_fn(|series| {
+            let changes = &mut self.changes[series];
+            push_newest(changes, pair.map_or(0.0, |(last, now)| now[series] - last[series]));
+            let innovation = filter.dot(changes);
+            // An unknown change is taken to be as foretold.
+            changes[0] -= if pair.is_none() { innovation } else { 0.0 };
+            if pair.is_none() { 0.0 } else { innovation }
+        });
+        // A step or a spike must not echo through the next day's innovations.
+        let limit = BELIEVED_SIGMAS * self.recent_square.sqrt().max(usual);
+        self.changes[0][0] -= miss - miss.clamp(-limit, limit);
+        let miss = miss.clamp(-limit, limit);
+
+        self.recent_square += if pair.is_some() { (miss * miss - self.recent_square) / RECENT_HOURS } else { 0.0 };
+        let weight = if pair.is_some() { 1.0 / (self.recent_square + USUAL_SHARE * usual * usual) } else { 0.0 };
+        self.blind_hours = self.blind_hours.saturating_sub(1);
+        let unbiased = miss - self.regressions[GAIN].bias() * steady[GAIN] - self.regressions[LAG].bias() * steady[LAG];
+        let seen = if self.blind_hours > 0 { 0.0 } else { weight };
+        for shape in [GAIN, LAG] {
+            push_newest(&mut self.shapes[shape], now.map_or(0.0, |now| now[shape + 1]));
+            let mut since_onset = 0.0;
+            let young = filter.zip_zip_map(&self.shapes[shape], &self.changes[shape + 1], |weight, level, change| {
+                let innovation = since_onset + weight * level;
+                since_onset += weight * change;
+                innovation
+            });
+            self.regressions[shape].push(&young, steady[shape], unbiased, seen);
         }
-        self.fault = None;
-        let Some(day) = Day::ending(hours, 0) else { return };
-        let scatter = self.scatter();
-        if (0..2).any(|part| day.sigmas(part, &scatter).abs() > NEEDED[0].1) {
-            self.fault = tide_fault(hours, scatter).filter(|found| found.strength >= 1.0).map(|found| found.fault);
+        let last_miss = std::mem::replace(&mut self.last_miss, miss);
+        self.regressions[SMOOTHING].push(&Lags::repeat(last_miss), last_miss, miss, seen);
+
+        self.follow(steady, unbiased, weight, end);
+        self.hours_seen = self.hours_seen.wrapping_add(1);
+        if self.hours_seen.is_multiple_of(LOOK_EVERY_HOURS) {
+            self.look(end, learning);
         }
+        pair?;
+        let energy = f64::from(hour.tide).powi(2);
         if learning {
-            let weight = f64::from(CHECK_EVERY_HOURS);
-            self.unexplained.add_square(day.unexplained.sqrt(), weight, YEAR_HOURS);
-            for (part, ratio) in self.ratios.iter_mut().enumerate() {
-                // Clipped hard, because a fault feeds this for days before it is found.
-                ratio.add(day.ratio(part, &scatter).powi(2).min(6.0 * ratio.mean + 0.01), weight, YEAR_HOURS);
+            self.learner.learn(self.changes[0][0]);
+            self.usual.add_square(miss.into(), 1.0, YEAR_HOURS);
+            self.tide_energy.add(energy, 1.0, YEAR_HOURS);
+            for (regressions, shape) in self.regressions.iter_mut().zip(steady) {
+                regressions.usual_product.add(f64::from(weight * miss * shape), 1.0, BIAS_HOURS);
+                regressions.usual_square.add(f64::from(weight * shape * shape), 1.0, BIAS_HOURS);
             }
         }
+        let gain_evidence = weight * miss * steady[GAIN] / (self.regressions[GAIN].usual_square.mean as f32 + 1e-9);
+        Some(Whitened { miss, gain_evidence, tide_share: (energy / (self.tide_energy.mean + 1e-9)) as f32 })
+    }
+
+    /// Extends a fault while the hours bear it out, and ends it once they are against it.
+    fn follow(&mut self, steady: [f32; 2], miss: f32, weight: f32, end: Time) {
+        let (Some(ongoing), Some(latest)) = (&mut self.ongoing, &mut self.latest) else { return };
+        let expected = ongoing.coefficient * steady[ongoing.shape];
+        ongoing.mended_nats = (ongoing.mended_nats + weight * expected * (expected / 2.0 - miss)).max(0.0);
+        if ongoing.mended_nats == 0.0 {
+            latest.span.to = end;
+        } else if ongoing.mended_nats > MENDED_NATS * self.regressions[ongoing.shape].spread().powi(2) {
+            (self.ongoing, self.blind_hours) = (None, LAGS);
+            for regressions in &mut self.regressions {
+                regressions.products.fill(0.0);
+                regressions.squares.fill(0.0);
+            }
+        }
+    }
+
+    fn look(&mut self, end: Time, learning: bool) {
+        let sigmas = self.regressions.each_ref().map(Regressions::sigmas);
+        if learning && self.regressions[GAIN].squares[OLDEST - 1] > self.regressions[GAIN].squares[OLDEST / 2] {
+            for (regressions, sigmas) in self.regressions.iter_mut().zip(&sigmas) {
+                // Clipped hard, because a fault feeds this for days before it is found.
+                let plain = sigmas[OLDEST / 2].clamp(-2.5, 2.5) * regressions.spread();
+                regressions.scatter.add(f64::from(plain * plain), LOOK_EVERY_HOURS.into(), 2.0 * YEAR_HOURS);
+            }
+        }
+        if !self.is_settled() {
+            return;
+        }
+
+        // A clog both delays and smooths, and neither alone is a clog.
+        let clog = sigmas[LAG]
+            .zip_map(&sigmas[SMOOTHING], |lag, smooth| (CLOG_SHARE * (lag + smooth)).min(2.0 * lag).max(0.0));
+        let cases = [
+            (Fault::Gain, GAIN, sigmas[GAIN] / GAIN_SIGMAS),
+            (Fault::Clock, LAG, sigmas[LAG] / CLOCK_SIGMAS),
+            (Fault::Clog, LAG, clog / CLOG_SIGMAS),
+        ];
+        // A young fit is less sure of the tide.
+        let youth = 1.0 + 100.0 / self.hours_seen as f32;
+        let needed = SVector::<f32, OLDEST>::from_fn(|age, _| youth * (1.0 + (STORM_HOURS / (age + 1) as f32).powi(2)));
+        let judged = cases.map(|(fault, shape, shares)| {
+            let shares = shares.component_div(&needed);
+            let age = YOUNGEST + shares.rows(YOUNGEST, OLDEST - YOUNGEST).iamax();
+            let coefficient = self.regressions[shape].coefficient(age);
+            let size = coefficient.abs() / [LEAST_GAIN, LEAST_LAG][shape];
+            (fault, age, Ongoing { shape, coefficient, mended_nats: 0.0 }, shares[age].abs().min(size).powi(2))
+        });
+        let best = judged.into_iter().max_by(|one, other| one.3.total_cmp(&other.3));
+        let (fault, age, found, strength) = best.expect("there are three cases");
+        let strength = self.habit.discount(end, strength.into(), WANDER) as f32;
+
+        let span = Span { from: end - (age + 1) as Time * HOUR, to: end };
+        let metres = found.coefficient.abs() * self.shapes[found.shape].norm() / (LAGS as f32).sqrt();
+        let case = Suspicion { fault, span, metres: metres.into(), strength: strength.into() };
+        if self.ongoing.is_none_or(|ongoing| ongoing.mended_nats == 0.0) && strength > 0.5 {
+            case.record(&mut self.latest);
+            self.ongoing = (strength >= 1.0).then_some(found).or(self.ongoing);
+        }
+        self.ongoing.take_if(|_| strength < 0.5);
     }
 }

@@ -142,13 +142,7 @@ impl Sea {
         };
         self.levels[0] = self.levels[STEPS_PER_HOUR];
         for step in 1..=STEPS_PER_HOUR {
-            let between = |from: f64, to: f64| from + (to - from) * (step as f64 * (1.0 / STEPS_PER_HOUR as f64));
-            self.levels[step] = self.water.step(Forcing {
-                stress: between(from.stress, to.stress),
-                pressure: between(from.pressure, to.pressure),
-                discharge: 0.0,
-                boundary: between(from.boundary, to.boundary),
-            });
+            self.levels[step] = self.water.step(from.towards(to, step as f64 * (1.0 / STEPS_PER_HOUR as f64)));
         }
         self.forcing = to;
     }

@@ -7,6 +7,9 @@ use super::{rms, rounded};
 use crate::tide::evidence::Hour;
 use crate::tide::shallow_water::{Forcing, wind_speed};
 
+/// The strongest wind, in m/s, that blows without a deep low.
+const STORM_FORCE: f64 = 28.0;
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Check {
     #[serde(skip)]
@@ -80,12 +83,12 @@ impl Ensemble<'_> {
         let pressure = self.mean(|forcing| forcing.pressure);
         let swing = pressure.into_iter().fold(f64::MIN, f64::max) - pressure.into_iter().fold(f64::MAX, f64::min);
         let wind = wind_speed(stress[self.peak(stress)]).abs();
-        // A gale needs no storm. Beyond it, wind grows as the root of the fall, as in cyclostrophic balance.
+        // Beyond storm force, wind grows as the root of the fall, as in cyclostrophic balance.
         at_most(
             "cross_variable",
             "peak wind against what the swing in pressure allows, m/s",
             wind,
-            20.0 + 7.0 * swing.sqrt(),
+            STORM_FORCE + 7.0 * swing.sqrt(),
         )
     }
 

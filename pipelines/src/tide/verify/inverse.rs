@@ -1,8 +1,8 @@
 //! The search for forcing that would drive a shelf to the observed residual.
 //!
-//! The forward model is linear, so each forcing is a few knots, and the level is their impulse responses summed. The
-//! priors have heavy tails, as hurricanes lie far beyond three standard deviations. That makes the problem non-convex,
-//! and it is solved by reweighted least squares from a random start. Bounds enter as an active set.
+//! Each forcing is a few knots, and the surrogate gives the level's derivative by each. The priors have heavy tails, as
+//! hurricanes lie far beyond three standard deviations. That makes the problem non-convex, and it is solved by
+//! reweighted least squares from a random start. Bounds enter as an active set.
 
 use std::ops::Range;
 
@@ -11,7 +11,8 @@ use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
 
-use crate::tide::shallow_water::{Forcing, STEPS_PER_HOUR, Shelf, Water};
+use super::surrogate::Surrogate;
+use crate::tide::shallow_water::Forcing;
 
 /// The hours that are explained. The forcing starts a little earlier, because the water starts at rest.
 pub const WINDOW: usize = 72;
@@ -76,6 +77,7 @@ fn layout() -> impl Iterator<Item = (&'static Driver, Range<usize>)> {
 }
 
 /// What is known of each hour of the window; NaN where nothing is.
+#[derive(Clone, Copy)]
 pub struct Problem {
     pub residual: [f64; WINDOW],
     /// Measured departures from ordinary values.
@@ -93,28 +95,16 @@ pub struct Solution {
     pub level: [f64; WINDOW],
 }
 
-/// Solves from one random start, on one random shelf: a gauge says how strongly its shelf responds, not its shape.
-pub fn solve(problem: &Problem, rng: &mut ChaCha8Rng) -> Solution {
-    solve_on(&random_shelf(problem.usual_residual, rng), problem, rng)
-}
-
-fn random_shelf(usual_residual: f64, rng: &mut ChaCha8Rng) -> Shelf {
-    let shelf = Shelf {
-        length: rng.random_range(60e3..110e3),
-        width: 5e3,
-        edge_depth: 30.0,
-        head_depth: rng.random_range(6.0..20.0),
-        friction: rng.random_range(1e-3..2e-3),
-    };
+/// Solves from one random start, on a shelf of this shape.
+pub fn solve(problem: &Problem, shape: usize, rng: &mut ChaCha8Rng) -> Solution {
     // Ordinary winds must raise most of the ordinary residual.
-    let wanted = (0.7 * usual_residual / ORDINARY_STRESS).clamp(0.4, 1.5) * rng.random_range(0.85..1.15);
-    let deeper = shelf.set_up() / wanted;
-    Shelf { edge_depth: shelf.edge_depth * deeper, head_depth: shelf.head_depth * deeper, ..shelf }
+    let set_up = 0.7 * problem.usual_residual / ORDINARY_STRESS * rng.random_range(0.85..1.15);
+    solve_on(Surrogate::of(shape, set_up), problem, rng)
 }
 
-fn solve_on(shelf: &Shelf, problem: &Problem, rng: &mut ChaCha8Rng) -> Solution {
-    let responses = responses(shelf);
-    let (data_matrix, data_vector) = normal_equations(&responses, problem);
+fn solve_on(surrogate: &Surrogate, problem: &Problem, rng: &mut ChaCha8Rng) -> Solution {
+    let responses = responses(surrogate);
+    let (data_matrix, data_vector) = normal_equations(surrogate, &responses, problem);
     let mut knots = DVector::zeros(responses.ncols());
     for (driver, range) in layout() {
         range.for_each(|knot| knots[knot] = 3.0 * driver.scale * rng.sample::<f64, _>(StandardNormal));
@@ -132,7 +122,7 @@ fn solve_on(shelf: &Shelf, problem: &Problem, rng: &mut ChaCha8Rng) -> Solution 
     let level = responses * &knots;
     Solution {
         forcing: std::array::from_fn(|hour| forcing_at(&knots, (SPAN - WINDOW + hour + 1) as f64)),
-        level: std::array::from_fn(|hour| level[hour]),
+        level: std::array::from_fn(|hour| surrogate.level(level[hour])),
     }
 }
 
@@ -150,24 +140,15 @@ fn forcing_at(knots: &DVector<f64>, hour: f64) -> Forcing {
     forcing
 }
 
-/// The mean level in each of `hours`, under forcing that is a function of the time in hours.
-fn run(shelf: &Shelf, hours: usize, forcing: impl Fn(f64) -> Forcing) -> Vec<f64> {
-    let (mut water, steps) = (Water::at_rest(shelf), STEPS_PER_HOUR as f64);
-    let mean = |hour| {
-        (1..=STEPS_PER_HOUR).map(|step| water.step(forcing(hour as f64 + step as f64 / steps))).sum::<f64>() / steps
-    };
-    (0..hours).map(mean).collect()
-}
-
-/// The level in each hour of the window, for one unit of each knot.
-fn responses(shelf: &Shelf) -> DMatrix<f64> {
+/// The surrogate's filtered forcing in each hour of the window, for one unit of each knot.
+fn responses(surrogate: &Surrogate) -> DMatrix<f64> {
     let mut columns = Vec::new();
     for (driver, range) in layout() {
-        let response = run(shelf, SPAN + driver.knot_hours, |hour| {
-            let mut forcing = Forcing::default();
-            *(driver.of)(&mut forcing) = tent(hour / driver.knot_hours as f64 - 1.0);
-            forcing
-        });
+        let mut forcing = vec![Forcing::default(); SPAN + driver.knot_hours];
+        for (hour, forcing) in forcing.iter_mut().enumerate() {
+            *(driver.of)(forcing) = tent((hour + 1) as f64 / driver.knot_hours as f64 - 1.0);
+        }
+        let response = surrogate.filtered(&forcing);
         for knot in 0..range.len() {
             let since_rise = |hour: usize| (hour + driver.knot_hours).checked_sub(knot * driver.knot_hours);
             columns.extend((SPAN - WINDOW..SPAN).map(|hour| since_rise(hour).map_or(0.0, |since| response[since])));
@@ -176,10 +157,16 @@ fn responses(shelf: &Shelf) -> DMatrix<f64> {
     DMatrix::from_vec(WINDOW, columns.len() / WINDOW, columns)
 }
 
-fn normal_equations(responses: &DMatrix<f64>, problem: &Problem) -> (DMatrix<f64>, DVector<f64>) {
-    let known = |hour: usize, value: f64| if problem.residual[hour].is_nan() { 0.0 } else { value / problem.noise };
+fn normal_equations(
+    surrogate: &Surrogate,
+    responses: &DMatrix<f64>,
+    problem: &Problem,
+) -> (DMatrix<f64>, DVector<f64>) {
+    let unbent = problem.residual.map(|level| surrogate.unbent(level));
+    let known =
+        |hour: usize, value: f64| if unbent[hour].0.is_nan() { 0.0 } else { value / (problem.noise * unbent[hour].1) };
     let rows = responses.map_with_location(|hour, _, response| known(hour, response));
-    let residual = DVector::from_fn(WINDOW, |hour, _| known(hour, problem.residual[hour]));
+    let residual = DVector::from_fn(WINDOW, |hour, _| known(hour, unbent[hour].0));
     let (mut matrix, mut vector) = (rows.transpose() * &rows, rows.tr_mul(&residual));
 
     // A measurement at the gauge pins the forcing over the shelf to within a sixth of an ordinary departure.
@@ -226,17 +213,23 @@ fn add_priors(knots: &DVector<f64>, matrix: &mut DMatrix<f64>, vector: &mut DVec
 mod tests {
     use rand::SeedableRng;
 
+    use super::super::surrogate::{run, shelf};
     use super::*;
 
-    /// A storm whose stress peaks at hour 40 of the window, as the forward model itself answers it.
-    fn storm(shelf: &Shelf, peak_stress: f64) -> Problem {
-        let shape = |hour: f64| (-((hour - (SPAN - WINDOW + 41) as f64) / 8.0).powi(2)).exp();
-        let forcing =
-            |hour| Forcing { stress: peak_stress * shape(hour), pressure: -30.0 * shape(hour), ..Forcing::default() };
-        let levels = run(shelf, SPAN, forcing);
+    const SET_UP: f64 = 0.88;
+
+    /// A storm whose stress peaks at hour 40 of the window, as the shallow-water model itself answers it.
+    fn storm(peak_stress: f64) -> Problem {
+        let shape = |hour: usize| (-((hour as f64 - (SPAN - WINDOW + 40) as f64) / 8.0).powi(2)).exp();
+        let forcing: [Forcing; SPAN] = std::array::from_fn(|hour| Forcing {
+            stress: peak_stress * shape(hour),
+            pressure: -30.0 * shape(hour),
+            ..Forcing::default()
+        });
+        let levels = run(&shelf(0, SET_UP), &forcing);
         Problem {
             residual: std::array::from_fn(|hour| levels[SPAN - WINDOW + hour]),
-            pressure: std::array::from_fn(|hour| forcing((SPAN - WINDOW + hour + 1) as f64).pressure),
+            pressure: std::array::from_fn(|hour| forcing[SPAN - WINDOW + hour].pressure),
             discharge: [f64::NAN; WINDOW],
             usual_residual: 0.12,
             noise: 0.02,
@@ -244,29 +237,28 @@ mod tests {
     }
 
     #[test]
-    fn responses_match_running_the_model() {
-        let rng = &mut ChaCha8Rng::seed_from_u64(1);
-        let shelf = random_shelf(0.15, rng);
-        let responses = responses(&shelf);
+    fn responses_match_running_the_surrogate() {
+        let (rng, surrogate) = (&mut ChaCha8Rng::seed_from_u64(1), Surrogate::of(0, SET_UP));
+        let responses = responses(surrogate);
         let mut knots = DVector::zeros(responses.ncols());
         for (driver, range) in layout() {
             // The first knot's rise lies before the run.
             range.skip(1).for_each(|knot| knots[knot] = driver.scale * rng.random_range(-1.0..1.0));
         }
-        let stepped = run(&shelf, SPAN, |hour| forcing_at(&knots, hour));
-        assert!((responses * &knots - DVector::from_row_slice(&stepped[SPAN - WINDOW..])).amax() < 1e-9);
+        let forcing: Vec<Forcing> = (1..=SPAN).map(|hour| forcing_at(&knots, hour as f64)).collect();
+        let filtered = DVector::from_row_slice(&surrogate.filtered(&forcing)[SPAN - WINDOW..]);
+        assert!((responses * &knots - filtered).amax() < 1e-9);
     }
 
     #[test]
     fn recovers_a_hurricane_and_refuses_an_impossible_one() {
-        let rng = &mut ChaCha8Rng::seed_from_u64(2);
-        let shelf = random_shelf(0.12, rng);
-        let found = solve_on(&shelf, &storm(&shelf, 3.0), rng).forcing[40];
+        let (rng, surrogate) = (&mut ChaCha8Rng::seed_from_u64(2), Surrogate::of(0, SET_UP));
+        let found = solve_on(surrogate, &storm(3.0), rng).forcing[40];
         assert!((found.stress - 3.0).abs() < 0.15 && (found.pressure + 30.0).abs() < 3.0, "{found:?}");
 
-        let impossible = storm(&shelf, 12.0);
-        let solution = solve_on(&shelf, &impossible, rng);
+        let impossible = storm(12.0);
+        let solution = solve_on(surrogate, &impossible, rng);
         assert!(solution.forcing.iter().all(|forcing| forcing.stress <= 6.0));
-        assert!(impossible.residual[43] - solution.level[43] > 1.0);
+        assert!(impossible.residual[42] - solution.level[42] > 1.0);
     }
 }

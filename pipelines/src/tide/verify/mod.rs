@@ -1,150 +1,136 @@
 //! The verdict on an episode: weather that passes its checks, weighed against the best case for a fault.
 
 mod checks;
+mod distortion;
 mod inverse;
-mod jumps;
+mod qartod;
 mod rivals;
+mod surrogate;
+mod weather;
 
-use driftline_operators::domain::{AlertKind, Case, Finding, Verdict, Verifier};
-use driftline_operators::time::{DAY, HOUR, SECOND, Time, timestamp};
-use rand::SeedableRng;
-use rand_chacha::ChaCha8Rng;
+use driftline_operators::domain::{AlertKind, Case, Fault, Finding, Verdict, Verifier};
+use driftline_operators::time::{DAY, HOUR, Time};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use self::checks::{Check, Ensemble};
-use self::inverse::{Problem, WINDOW};
+use self::inverse::WINDOW;
 use self::rivals::Rival;
-use super::evidence::{Evidence, Hour};
-use super::shallow_water::wind_speed;
+use self::weather::Weather;
+use super::evidence::Evidence;
 use super::{LEVEL, PROFILE};
 
-const RESTARTS: usize = 8;
-/// The strength that a fault needs to beat weather that passes every check.
-const DECISIVE: f64 = 1.5;
+/// The strength that a fault needs when no plausible weather competes with it. Otherwise it needs 1.
+const UNOPPOSED: f64 = 0.8;
+/// Storms distort the tide and roughen the water, and their readings matter most. So a fault that leaves a storm to
+/// explain needs more: this much for each m/s of wind beyond a strong breeze, up to a limit.
+const BREEZE: f64 = 11.0;
+const STORM_ALLOWANCE: f64 = 0.06;
+const MOST_ALLOWANCE: f64 = 0.8;
 /// A smaller residual, in the gauge's standard deviations, is no event for weather to explain.
 const NOTABLE_SIGMAS: f64 = 2.0;
 
 pub struct TideVerifier;
 
-/// The best case that weather made the episode.
-struct Weather {
-    checks: Vec<Check>,
-    /// The episode's largest residual in metres, and the strongest onshore wind behind it in m/s.
-    surge: f64,
-    wind: f64,
-    forcing: Value,
-}
-
 impl Verifier for TideVerifier {
     fn verify(&self, case: &Case) -> Result<Finding, String> {
         let evidence = Evidence::deserialize(&case.evidence).map_err(|error| format!("not tide evidence: {error}"))?;
-        let usual = &evidence.usual;
-        if !(SECOND..=HOUR).contains(&usual.cadence) || usual.residual.min(usual.innovation) < 1e-3 {
-            return Err("not tide evidence: the cadence or a usual size is out of range".into());
+        if evidence.usual.residual.min(evidence.usual.hourly_innovation) < 1e-3 {
+            return Err("not tide evidence: a usual size is out of range".into());
         }
+        let weather = Weather::recover(&evidence, case);
         // A long episode is judged by its newest day, so that a mended gauge is not blamed for ever.
-        let rivals = rivals::rivals(&evidence, (case.onset - 3 * HOUR).max(case.time - DAY));
-        let weather = weather(&evidence, case);
-        let failed: Vec<&str> = weather
-            .iter()
-            .flat_map(|weather| &weather.checks)
-            .filter(|check| !check.pass)
-            .map(|check| check.name)
-            .collect();
-        let winner = |needed: f64| rivals.iter().find(|rival| rival.strength >= needed);
+        let rivals = rivals::rivals(&evidence, (case.onset - 15 * HOUR).max(case.time - DAY));
+        let rivals: Vec<(f64, Rival)> =
+            rivals.into_iter().map(|rival| weigh(rival, weather.as_ref(), &evidence)).collect();
 
-        let mut finding = Finding {
-            verdict: Verdict::Inconclusive,
-            fault: None,
+        let proven = || rivals.iter().filter(|(needed, rival)| rival.strength >= *needed).map(|(_, rival)| rival);
+        // A fault that had ended before another began is old news.
+        let newest_onset = proven().map(|rival| rival.span.from).max().unwrap_or(Time::MIN);
+        let winner = proven().find(|rival| rival.span.to >= newest_onset.saturating_sub(3 * HOUR));
+        let (verdict, summary) = match winner {
+            Some(rival) => (Verdict::SensorFault, format!("The gauge {}.", rival.claim)),
+            None => without_fault(&evidence, case, weather.as_ref(), &rivals),
+        };
+        let fault = winner.map(|rival| rival.fault);
+        Ok(Finding {
+            verdict,
+            fault,
             channel: PROFILE.channels[LEVEL].name.into(),
-            from: case.onset.max(case.time - WINDOW as Time * HOUR),
-            to: case.time,
-            summary: String::new(),
-            evidence: report(&evidence, weather.as_ref(), &rivals),
-        };
-        // Restarts that disagree show that the weather is unknown, not that it is unlikely.
-        let plausible = failed.iter().all(|name| *name == "ensemble");
-        if let Some(rival) = winner(if plausible { DECISIVE } else { 1.0 }) {
-            (finding.verdict, finding.fault) = (Verdict::SensorFault, Some(rival.fault));
-            (finding.from, finding.to) = (rival.span.from, rival.span.to);
-            finding.summary = format!("The gauge {}.", rival.claim);
-            return Ok(finding);
-        }
-        let Some(Weather { surge, wind, .. }) = weather else {
-            finding.summary = "There are too few readings with a known tide to judge.".into();
-            return Ok(finding);
-        };
-        let water =
-            format!("The water stood {:.2} m {} the tide", surge.abs(), if surge < 0.0 { "below" } else { "above" });
-        finding.summary = if case.kind == AlertKind::Regime {
-            "Three days from one gauge cannot say what shifted over months, and they show no fault.".into()
-        } else if let Some(rival) = winner(1.0) {
-            format!("The gauge {}, but weather could also do that.", rival.claim)
-        } else if surge.abs() < NOTABLE_SIGMAS * usual.residual {
-            format!("{water}, which is ordinary here, and no fault shows.")
-        } else if !failed.is_empty() {
-            format!("{water}; no fault shows, but the weather it needs fails on {}.", failed.join(" and "))
-        } else if evidence.last_broken.is_some_and(|time| time > case.time - HOUR) {
-            format!("{water} after a jump that only later readings can explain.")
-        } else {
-            finding.verdict = Verdict::Physical;
-            format!(
-                "{water}, as an {} wind of {:.0} m/s would drive it.",
-                if wind < 0.0 { "offshore" } else { "onshore" },
-                wind.abs()
-            )
-        };
-        Ok(finding)
+            from: winner.map_or(case.onset.max(case.time - WINDOW as Time * HOUR), |rival| rival.span.from),
+            to: winner.map_or(case.time, |rival| rival.span.to),
+            summary,
+            evidence: report(&evidence, weather.as_ref(), &rivals, qartod::flag(verdict, fault)),
+        })
     }
 }
 
-fn weather(evidence: &Evidence, case: &Case) -> Option<Weather> {
-    let hours: [Hour; WINDOW] = std::array::from_fn(|hour| {
-        (evidence.hours.len() + hour).checked_sub(WINDOW).map_or([f32::NAN; _].into(), |index| evidence.hours[index])
+/// The strength at which a fault beats the weather.
+///
+/// A lasting fault that is too weak to condemn the readings of a storm is held to the hours after that storm.
+fn weigh(mut rival: Rival, weather: Option<&Weather>, evidence: &Evidence) -> (f64, Rival) {
+    let Some(weather) = weather.filter(|_| (UNOPPOSED..1.0 + MOST_ALLOWANCE).contains(&rival.strength)) else {
+        return (1.0, rival);
+    };
+    let winds = weather.winds_despite(&rival, evidence);
+    let base = if weather.is_plausible() { 1.0 } else { UNOPPOSED };
+    let needed = |wind: f64| {
+        if wind > BREEZE { (1.0 + STORM_ALLOWANCE * (wind - BREEZE)).min(1.0 + MOST_ALLOWANCE) } else { base }
+    };
+    let too_windy = winds.iter().filter(|(_, wind)| needed(*wind) > rival.strength).map(|(end, _)| *end).max();
+    let is_lasting = matches!(rival.fault, Fault::Gain | Fault::Clock | Fault::Clog | Fault::Drift);
+    let calm_from = too_windy.map(|end| end.saturating_add(DAY)).filter(|from| is_lasting && *from < rival.span.to);
+    rival.span.from = calm_from.unwrap_or(rival.span.from).max(rival.span.from);
+    let counted = winds.iter().filter(|(end, _)| calm_from.is_none_or(|from| *end > from - DAY));
+    (needed(counted.map(|(_, wind)| *wind).fold(0.0, f64::max)), rival)
+}
+
+fn without_fault(
+    evidence: &Evidence,
+    case: &Case,
+    weather: Option<&Weather>,
+    rivals: &[(f64, Rival)],
+) -> (Verdict, String) {
+    let undecided = |summary: String| (Verdict::Inconclusive, summary);
+    let Some(weather @ &Weather { surge, wind, .. }) = weather else {
+        return undecided("There are too few readings with a known tide to judge.".into());
+    };
+    let water =
+        format!("The water stood {:.2} m {} the tide", surge.abs(), if surge < 0.0 { "below" } else { "above" });
+    let failed: Vec<&str> = weather.failed_checks().map(|check| check.name).collect();
+    // Only an error in the level itself could stand in for the surge.
+    let displaces = |rival: &Rival| matches!(rival.fault, Fault::Offset | Fault::Flatline | Fault::Range);
+    let is_notable = surge.abs() >= NOTABLE_SIGMAS * evidence.usual.residual;
+    let mut doubts = rivals.iter().map(|(_, rival)| rival).filter(|rival| rival.strength >= 1.0);
+
+    if case.kind == AlertKind::Regime {
+        undecided("The last days show no fault, and one gauge cannot say why its water changed over weeks.".into())
+    } else if let Some(rival) = doubts.find(|rival| displaces(rival) || !is_notable) {
+        undecided(format!("The gauge {}, but a storm could also do that.", rival.claim))
+    } else if !is_notable {
+        undecided(format!("{water}, which is ordinary here, and no fault shows."))
+    } else if !failed.is_empty() {
+        undecided(format!("{water}; no fault shows, but the weather it needs fails on {}.", failed.join(" and ")))
+    } else if evidence.last_broken.is_some_and(|time| time > case.time - HOUR) {
+        undecided(format!("{water} after a jump that only later readings can explain."))
+    } else {
+        let side = if wind < 0.0 { "offshore" } else { "onshore" };
+        (Verdict::Physical, format!("{water}, as an {side} wind of {:.0} m/s would drive it.", wind.abs()))
+    }
+}
+
+fn report(evidence: &Evidence, weather: Option<&Weather>, rivals: &[(f64, Rival)], qartod: Value) -> Value {
+    let rivals = rivals.iter().map(|(needed, rival)| {
+        json!({"fault": rival.fault, "strength": rounded(rival.strength), "needed": rounded(*needed)})
     });
-    let end_of = |hour: usize| evidence.hours_end.saturating_sub((WINDOW - 1 - hour) as Time * HOUR);
-    let in_episode = |&hour: &usize| end_of(hour) > case.onset - 6 * HOUR && !hours[hour].residual.is_nan();
-    let episode: Vec<usize> = (0..WINDOW).filter(in_episode).collect();
-    if episode.is_empty() {
-        return None;
+    let mut report = json!({
+        "qartod": qartod,
+        "usual_residual_m": rounded(evidence.usual.residual),
+        "rivals": Value::from_iter(rivals),
+    });
+    if let Some(newest) = evidence.samples.last() {
+        report["observed_m"] = rounded(newest.level.into()).into();
+        report["expected_m"] = rounded(f64::from(newest.tide) + evidence.usual.mean_level).into();
     }
-
-    let departures = |of: fn(&Hour) -> f32| {
-        let ordinary = median(evidence.hours.iter().map(|hour| f64::from(of(hour))));
-        hours.map(|hour| f64::from(of(&hour)) - ordinary)
-    };
-    let problem = Problem {
-        residual: hours.map(|hour| f64::from(hour.residual)),
-        pressure: departures(|hour| hour.pressure),
-        discharge: departures(|hour| hour.discharge),
-        usual_residual: evidence.usual.residual,
-        noise: evidence.usual.innovation.hypot(0.2 * evidence.usual.residual),
-    };
-    let mut rng = ChaCha8Rng::seed_from_u64(case.seed.into());
-    let solutions = (0..RESTARTS).map(|_| inverse::solve(&problem, &mut rng)).collect();
-    let ensemble = Ensemble { problem: &problem, hours: &hours, solutions, episode };
-
-    let stress = ensemble.mean(|forcing| forcing.stress);
-    let series = |hourly: [f64; WINDOW]| hourly.into_iter().skip(2).step_by(3).map(rounded).collect::<Vec<_>>();
-    Some(Weather {
-        checks: ensemble.checks(),
-        surge: problem.residual[ensemble.peak(&problem.residual)],
-        wind: wind_speed(stress[ensemble.peak(&stress)]),
-        forcing: json!({
-            "from": timestamp(end_of(2)),
-            "step_hours": 3,
-            "wind_stress_pa": series(stress),
-            "pressure_hpa": series(ensemble.mean(|forcing| forcing.pressure)),
-            "discharge_m3_s": series(ensemble.mean(|forcing| forcing.discharge.round())),
-            "boundary_m": series(ensemble.mean(|forcing| forcing.boundary)),
-        }),
-    })
-}
-
-fn report(evidence: &Evidence, weather: Option<&Weather>, rivals: &[Rival]) -> Value {
-    let rivals = rivals.iter().map(|rival| json!({"fault": rival.fault, "strength": rounded(rival.strength)}));
-    let mut report = json!({"usual_residual_m": rounded(evidence.usual.residual), "rivals": Value::from_iter(rivals)});
     if let Some(weather) = weather {
         report["peak_residual_m"] = rounded(weather.surge).into();
         report["peak_wind_m_s"] = rounded(weather.wind).into();

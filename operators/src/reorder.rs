@@ -164,7 +164,8 @@ mod tests {
 
     #[test]
     fn handles_each_kind_of_disorder() {
-        let cases: [(&str, &[Time], &[Time], &[Time]); 8] = [
+        type Minutes<'a> = &'a [Time];
+        let cases: [(&str, Minutes, Minutes, Minutes); 8] = [
             ("in order: no wait", &[70, 80], &[70, 80], &[]),
             ("swapped", &[80, 90, 70], &[70, 80, 90], &[]),
             ("a hole waits", &[80, 90], &[], &[]),

@@ -85,7 +85,10 @@ pub fn number(cell: &str, decimal_comma: bool) -> Result<f64, String> {
     if MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word)) {
         return Ok(f64::NAN);
     }
-    let text = cell.replace('\u{2212}', "-");
+    let mut text = cell.replace('\u{2212}', "-");
+    if text.split(char::is_whitespace).skip(1).all(|group| group.bytes().take_while(u8::is_ascii_digit).count() == 3) {
+        text.retain(|letter| !letter.is_whitespace());
+    }
     let plain = match (text.rfind(','), text.rfind('.')) {
         (Some(comma), Some(point)) if comma < point => text.replace(',', ""),
         (Some(_), Some(_)) => text.replace('.', "").replace(',', "."),
@@ -164,6 +167,8 @@ mod tests {
             ("1,013.2", Some(1013.2)),
             ("1.013,2", Some(1013.2)),
             ("\u{2212}2", Some(-2.0)),
+            ("1 013.2", Some(1013.2)),
+            ("1 2", None),
             ("1,234", None),
             ("inf", None),
             ("1 m", None),

@@ -126,11 +126,32 @@ impl Layout {
                     .assumptions
                     .push(format!("{:?} is `{name}`, in {} (--column, --unit)", cells[column], channel.unit));
             }
-            let unit = unit.unwrap_or(channel.unit);
-            let unknown =
-                || Mismatch::Unclear(format!("cannot turn {unit:?} into {}; give --unit {name}=UNIT", channel.unit));
-            layout.channels.push(Some((column, scale(unit, channel.unit).ok_or_else(unknown)?)));
+            layout
+                .channels
+                .push(Some((column, factor_for(unit.unwrap_or(channel.unit), channel).map_err(Mismatch::Unclear)?)));
         }
         Ok(layout)
     }
+
+    /// Takes units from a row of their own, except those that the user gave.
+    pub fn read_units<'a>(
+        &mut self,
+        cell: impl Fn(usize) -> &'a str,
+        channels: &[Channel],
+        options: &TableOptions,
+    ) -> Result<(), String> {
+        for (place, channel) in self.channels.iter_mut().zip(channels) {
+            let Some((column, factor)) = place else { continue };
+            let unit = cell(*column).trim_matches(['(', ')', '[', ']', '-']);
+            if !unit.is_empty() && TableOptions::lookup(&options.units, channel.name).is_none() {
+                *factor = factor_for(unit, channel)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn factor_for(unit: &str, channel: &Channel) -> Result<f64, String> {
+    scale(unit, channel.unit)
+        .ok_or_else(|| format!("cannot turn {unit:?} into {}; give --unit {}=UNIT", channel.unit, channel.name))
 }

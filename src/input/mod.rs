@@ -103,6 +103,12 @@ impl Files<'_> {
                 if !lines.advance()? {
                     bail!("it is empty");
                 }
+                if matches!(lines.line().trim_ascii(), b"[" | b"{" | [b'[', b'{', ..]) {
+                    return Err(usage(
+                        "it is one JSON document",
+                        "put each message on a line of its own, as `jq -c` does",
+                    ));
+                }
                 if !lines.line().trim_ascii_start().starts_with(b"{") {
                     return self
                         .read_table(path, &mut lines, &mut take)
@@ -134,7 +140,7 @@ impl Files<'_> {
             table.set_stream(name.ok_or_else(|| usage("it has no `stream` column", "name its stream with --stream"))?);
         }
         let (mut any_read, mut failures) = (false, Vec::new());
-        while (any_read || failures.len() < PATIENCE) && lines.advance()? {
+        while (any_read || failures.len() < PATIENCE && !table.has_unknown_unit) && lines.advance()? {
             match table.row(lines.line()) {
                 Ok(None) => {}
                 Ok(Some(row)) => {

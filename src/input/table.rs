@@ -27,7 +27,11 @@ pub struct Table {
     channels: &'static [Channel],
     times: Times,
     decimal_comma: bool,
-    /// That of the last row, or the one that the user named.
+    options: TableOptions,
+    is_first_row: bool,
+    /// Then no row can be trusted.
+    pub has_unknown_unit: bool,
+    /// That of the last row.
     stream: Arc<str>,
     values: Vec<f64>,
 }
@@ -69,6 +73,9 @@ impl Table {
                         channels,
                         times: Times::new(zone, options.time_format.clone()),
                         decimal_comma: options.decimal_comma || separator == b';',
+                        options: options.clone(),
+                        is_first_row: true,
+                        has_unknown_unit: false,
                         stream: "".into(),
                         values: Vec::new(),
                     });
@@ -84,11 +91,12 @@ impl Table {
         self.layout.stream.is_some()
     }
 
+    /// For rows that name none.
     pub fn set_stream(&mut self, stream: &str) {
-        self.stream = stream.into();
+        self.options.stream = Some(stream.into());
     }
 
-    /// `None` for a line with nothing to read: a comment, empty cells, or the header again.
+    /// `None` for a line with nothing to read: a comment, empty cells, units, or the header again.
     pub fn row(&mut self, line: &[u8]) -> Result<Option<Row<'_>>, String> {
         if line.len() > MAX_MESSAGE_BYTES {
             return Err(format!("the line is longer than {MAX_MESSAGE_BYTES} bytes"));
@@ -106,13 +114,19 @@ impl Table {
             ));
         }
         let cell = |column: usize| cells.get(column).map_or("", AsRef::as_ref);
+        if std::mem::take(&mut self.is_first_row) && !cells.iter().any(|cell| cell.starts_with(char::is_numeric)) {
+            let read = self.layout.read_units(cell, self.channels, &self.options);
+            self.has_unknown_unit = read.is_err();
+            return read.map(|()| None);
+        }
         let time = match self.layout.date {
             Some(date) => self.times.parse(&format!("{} {}", cell(date), cell(self.layout.time)))?,
             None => self.times.parse(cell(self.layout.time))?,
         };
-        if let Some(stream) =
-            self.layout.stream.map(cell).filter(|stream| stream.is_empty() || **stream != *self.stream)
-        {
+        let named = self.layout.stream.map(cell).filter(|stream| !stream.is_empty());
+        let stream =
+            named.or(self.options.stream.as_deref()).ok_or("it names no stream; fill that in, or give --stream")?;
+        if *stream != *self.stream {
             if stream.contains(char::REPLACEMENT_CHARACTER) {
                 return Err("the stream's name is not UTF-8; save the file as UTF-8".into());
             }
@@ -165,11 +179,23 @@ mod tests {
     }
 
     #[test]
+    fn a_row_of_units_under_the_header_is_obeyed() {
+        let level = |units: &str| {
+            let mut table =
+                Table::begin(b"stream,time,level", PROFILE.channels, &TableOptions::default()).ok().unwrap();
+            assert!(table.row(units.as_bytes())?.is_none());
+            table.row(b"a,1970-01-01T00:01Z,150").map(|row| row.unwrap().values[0])
+        };
+        assert_eq!([level(",UTC,cm"), level(",,(mm)"), level("-,-,-")], [Ok(1.5), Ok(0.15), Ok(150.0)]);
+        assert!(level(",,fathoms").is_err_and(|problem: String| problem.contains("--unit")));
+    }
+
+    #[test]
     fn unclear_headers_and_rows_are_refused() {
         for header in ["time,sea_level,river_level", "time,level (fathoms)", "Time (LST),level", "time,height"] {
             assert_eq!(read(header, b""), Err("no header".into()), "{header}");
         }
-        for row in ["a,1970-01-01T00:01Z,1,5", ",1970-01-01T00:01Z,1", "a,,1", "a,1970-01-01T00:01Z,high"] {
+        for row in ["a,1970-01-01T00:01Z,1,5", "\u{7},1970-01-01T00:01Z,1", "a,,1", "a,1970-01-01T00:01Z,high"] {
             assert!(read("stream,timestamp,level", row.as_bytes()).is_err(), "{row}");
         }
     }

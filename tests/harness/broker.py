@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicCollection, TopicPartition
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
@@ -42,6 +42,12 @@ class Broker:
     def partitions(self, topic: str) -> int:
         found = self.admin.list_topics(timeout=30).topics.get(topic)
         return len(found.partitions) if found else 0
+
+    def topic_id(self, topic: str) -> str:
+        uuid = self.admin.describe_topics(TopicCollection([topic]))[topic].result().topic_id
+        return "".join(
+            f"{half % 2**64:016x}" for half in (uuid.get_most_significant_bits(), uuid.get_least_significant_bits())
+        )
 
     def create(self, topic: str, partitions: int, config: dict[str, str] | None = None) -> None:
         self.admin.create_topics([NewTopic(topic, partitions, config=config or {})])[topic].result()

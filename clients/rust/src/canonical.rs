@@ -104,9 +104,10 @@ impl Writer {
 /// Up to 15 digits survive a round trip through a double, so most readings can be copied as they were written.
 fn is_canonical_decimal(number: &str) -> bool {
     let magnitude = number.strip_prefix('-').unwrap_or(number).as_bytes();
+    let has_spare_zero = magnitude.ends_with(b"0") && magnitude.contains(&b'.');
     magnitude.len() <= 15
+        && !has_spare_zero
         && !magnitude.iter().any(|byte| matches!(byte, b'e' | b'E'))
-        && !(magnitude.ends_with(b"0") && magnitude.contains(&b'.'))
         && !magnitude.starts_with(b"0.000000")
         && number != "-0"
 }

@@ -38,10 +38,15 @@ const PATIENCE: Duration = Duration::from_millis(100);
 type Shared = Rc<RefCell<Desk>>;
 type Flow<'scope, Item> = StreamVec<'scope, u64, Item>;
 
+/// With its epoch.
+type Sums = (u64, Generation, Contribution);
+/// With its pipeline's number.
+type Job = (usize, Record);
+
 #[derive(Clone)]
 enum Monitored {
-    Fleet((u64, Generation, Contribution)),
-    Job((usize, Record)),
+    Fleet(Sums),
+    Job(Job),
 }
 
 pub struct Graph {
@@ -115,7 +120,7 @@ fn monitor<'scope>(
     deliveries: Flow<'scope, Delivery>,
     jobs: Jobs,
     desk: Shared,
-) -> (Flow<'scope, (u64, Generation, Contribution)>, Flow<'scope, (usize, Record)>) {
+) -> (Flow<'scope, Sums>, Flow<'scope, Job>) {
     let workers = epochs.scope().peers();
     let by_stream = Exchange::new(move |delivery: &Delivery| owner(&delivery.stream, workers) as u64);
     let monitored: Flow<_> = epochs.binary_frontier(deliveries, Local, by_stream, "Monitor", |_, _| {
@@ -150,7 +155,7 @@ fn monitor<'scope>(
 }
 
 /// Jobs are spread by id, so that even one stream keeps every worker busy.
-fn solve<'scope>(jobs: Flow<'scope, (usize, Record)>, desk: Shared) -> Flow<'scope, ()> {
+fn solve<'scope>(jobs: Flow<'scope, Job>, desk: Shared) -> Flow<'scope, ()> {
     jobs.exchange(|(_, job)| route(&job.id)).map(move |(number, job)| {
         // No worker monitors an epoch before every worker has begun it.
         let domain = desk.borrow().shards[number].pipeline().domain.clone();

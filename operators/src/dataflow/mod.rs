@@ -134,6 +134,8 @@ impl Reporter {
 /// The epochs that a member must do, and where to report them.
 pub type Member = (Receiver<Arc<Epoch>>, Reporter);
 
+pub type Started<Note> = (Submitter<Note>, Collector<Note>, Vec<Member>);
+
 /// Starts a dataflow that has this process to itself.
 pub fn start<Note>(options: Options) -> Result<(Submitter<Note>, Collector<Note>), DataflowError> {
     let communication = match options {
@@ -151,7 +153,7 @@ pub fn start<Note>(options: Options) -> Result<(Submitter<Note>, Collector<Note>
 pub fn start_among<Note>(
     options: Options,
     sockets: Vec<Option<impl Socket + 'static>>,
-) -> Result<(Submitter<Note>, Collector<Note>, Vec<Member>), DataflowError> {
+) -> Result<Started<Note>, DataflowError> {
     let process = sockets.iter().position(Option::is_none).expect("this process needs no socket to itself");
     let (hooks, others) = (Hooks::default(), if process == 0 { sockets.len() - 1 } else { 0 });
     let local = ProcessBuilder::new_typed_vector(options.workers, hooks.refill.clone(), hooks.spill.clone());
@@ -165,7 +167,7 @@ fn launch<Note>(
     allocators: Vec<AllocatorBuilder>,
     guard: Box<dyn Any + Send>,
     other_processes: usize,
-) -> Result<(Submitter<Note>, Collector<Note>, Vec<Member>), DataflowError> {
+) -> Result<Started<Note>, DataflowError> {
     let ((report, reports), abandoned) = (channel(), Arc::new(AtomicBool::new(false)));
     let enlist = |member| {
         let (sender, epochs) = channel();

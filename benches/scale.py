@@ -51,7 +51,8 @@ def idle(site: Deployment, what: str) -> None:
 
 def restart(site: Deployment, how: str) -> None:
     began = time.monotonic()
-    site.start().ready()
+    if site.start().ready().metric("divergent_epochs_total"):
+        raise RuntimeError("the epochs that were run again came out differently")
     print(f"Ready again {time.monotonic() - began:.1f} s after {how}", flush=True)
 
 

@@ -17,6 +17,9 @@ use crate::engine::BUILD;
 const WORK_DEADLINE: Duration = Duration::from_secs(60);
 const SEARCH_INTERVAL: Duration = Duration::from_secs(2);
 
+/// How long the engine works alone after its peers have kept failing.
+const RESPITE: Duration = Duration::from_secs(60);
+
 /// The peers of one term.
 #[derive(Default)]
 pub struct Crew {
@@ -52,12 +55,24 @@ impl Bulk {
 fn greet(address: &str, secret: &Secret) -> Result<Link> {
     let mut control = open(address, secret, Purpose::Control)?;
     let build: String = control.receive()?;
-    ensure!(build == BUILD, "it runs driftline {build}, and the engine {BUILD}");
+    ensure!(build == BUILD, "{address} runs driftline {build}, and the engine {BUILD}");
     Ok(control)
 }
 
 pub fn probe(address: &str, key: &SecretKey) -> Result<()> {
     greet(address, &Secret::of(key)).map(drop)
+}
+
+/// Starts a dataflow on this process alone, and looks for the peers only after a while.
+pub fn go_alone<Note>(
+    options: Options,
+    addresses: &[String],
+    key: &SecretKey,
+) -> Result<(Submitter<Note>, Collector<Note>, Crew)> {
+    tracing::warn!("the peers answer but keep failing, so they are left out for {RESPITE:?}; see their logs");
+    let ((submitter, collector), crew) = (dataflow::start(options)?, Crew::default());
+    search(addresses.into(), Secret::of(key), Arc::downgrade(&crew.regroup), RESPITE);
+    Ok((submitter, collector, crew))
 }
 
 /// Starts a dataflow on this process and on those of `addresses` that answer.
@@ -73,13 +88,13 @@ pub fn assemble<Note>(
             match greeting.join().expect("greeting does not panic") {
                 Ok(control) => present.push((address.clone(), control)),
                 Err(error) => {
-                    tracing::warn!("going on without the peer {address}: {error:#}");
+                    tracing::warn!("going on without a peer: {error:#}");
                     missing.push(address.clone());
                 }
             }
         }
     });
-    search(missing, secret, Arc::downgrade(&crew.regroup));
+    search(missing, secret, Arc::downgrade(&crew.regroup), Duration::ZERO);
     if present.is_empty() {
         let (submitter, collector) = dataflow::start(options)?;
         return Ok((submitter, collector, crew));
@@ -102,8 +117,9 @@ pub fn assemble<Note>(
     Ok((submitter, collector, crew))
 }
 
-fn search(missing: Vec<String>, secret: Secret, regroup: Weak<AtomicBool>) {
+fn search(missing: Vec<String>, secret: Secret, regroup: Weak<AtomicBool>, delay: Duration) {
     std::thread::spawn(move || {
+        std::thread::sleep(delay);
         while !missing.is_empty() && regroup.strong_count() > 0 {
             std::thread::sleep(SEARCH_INTERVAL);
             if let Some(address) = missing.iter().find(|address| greet(address, &secret).is_ok())

@@ -68,7 +68,10 @@ fn read_frame(
     open: impl FnOnce(&[u8], &mut [u8]) -> Result<usize, snow::Error>,
 ) -> io::Result<Vec<u8>> {
     let mut length = [0; 2];
-    tcp.read_exact(&mut length)?;
+    // That is how Linux reports a timeout on a socket.
+    tcp.read_exact(&mut length).map_err(|error| {
+        if error.kind() == io::ErrorKind::WouldBlock { io::ErrorKind::TimedOut.into() } else { error }
+    })?;
     let mut frame = vec![0; u16::from_be_bytes(length).into()];
     tcp.read_exact(&mut frame)?;
     let mut plain = vec![0; frame.len()];

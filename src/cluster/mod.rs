@@ -9,13 +9,13 @@ pub mod peer;
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use driftline_operators::feed::Input;
 use driftline_operators::output::Output;
 use driftline_operators::pipeline::Files;
 use serde::{Deserialize, Serialize};
 
-pub use self::crew::{Bulk, assemble, probe};
+pub use self::crew::{Bulk, assemble, go_alone, probe};
 use self::link::{Link, Secret};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -56,7 +56,7 @@ struct Work {
 type Done = Result<Vec<Output>, String>;
 
 fn open(address: &str, secret: &Secret, purpose: Purpose) -> Result<Link> {
-    let link = Link::dial(address, secret)?;
+    let link = Link::dial(address, secret).with_context(|| format!("cannot reach {address}"))?;
     link.send(&purpose)?;
     Ok(link)
 }

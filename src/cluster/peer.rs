@@ -2,7 +2,7 @@
 
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, mpsc};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use driftline_client::SecretKey;
@@ -27,7 +27,11 @@ struct Peer {
 
 pub fn serve(listener: &TcpListener, key: &SecretKey) {
     let peer = Arc::new(Peer { secret: Secret::of(key), arrivals: Mutex::default(), arrived: Condvar::new() });
-    for tcp in listener.incoming().flatten().filter(|_| Arc::strong_count(&peer) <= MOST_CONNECTIONS) {
+    for tcp in listener.incoming() {
+        let Some(tcp) = tcp.ok().filter(|_| Arc::strong_count(&peer) <= MOST_CONNECTIONS) else {
+            std::thread::sleep(Duration::from_millis(10));
+            continue;
+        };
         let peer = peer.clone();
         std::thread::spawn(move || {
             peer.receive(tcp).unwrap_or_else(|error| tracing::debug!("ignored a connection: {error:#}"))

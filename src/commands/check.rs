@@ -67,7 +67,7 @@ impl Check {
             )
         );
         for peer in &config.cluster.peers {
-            cluster::probe(peer, &config.load_engine_key()?).with_context(|| format!("the peer {peer}"))?;
+            cluster::probe(peer, &config.load_engine_key()?).context("see `cluster.peers`")?;
             println!("ok  peer {peer}");
         }
         Ok(())

@@ -114,9 +114,9 @@ impl Engine {
             let engine = self.clone();
             std::thread::Builder::new().name("verifier".into()).spawn(move || engine.verify(number))?;
         }
-        let (mut has_written, mut pause, mut lost_since) = (false, SHORTEST_PAUSE, None);
+        let (mut past, mut pause, mut lost_since) = (term::Past::default(), SHORTEST_PAUSE, None);
         while !self.is_stopping() {
-            let (began, outcome) = (Instant::now(), term::serve(self, &mut has_written));
+            let (began, outcome) = (Instant::now(), term::serve(self, &mut past));
             self.enter(Phase::Recovering);
             self.requests.lock().try_iter().for_each(drop);
             let Err(error) = outcome else { continue };

@@ -39,22 +39,35 @@ pub struct Saving {
     pub request: Option<Request>,
 }
 
-pub fn serve(engine: &Engine, has_written: &mut bool) -> Result<()> {
+/// What one term passes on to the next.
+#[derive(Default)]
+pub struct Past {
+    has_written: bool,
+    /// Terms in a row that began to assemble a cluster and never went live.
+    stillborn: u32,
+}
+
+/// Peers that cannot reach each other, say, must not keep the engine down.
+const STILLBORN_BEFORE_GOING_ALONE: u32 = 3;
+
+pub fn serve(engine: &Engine, past: &mut Past) -> Result<()> {
     let InForce { config, bundle } = engine.in_force();
     let (kafka, engine_key) = (&config.kafka, engine.key.public_key());
     let catalogue = Catalogue::new(kafka)?;
     catalogue.ensure(&kafka.topics_with(&bundle.topics))?;
-    lease::wait(engine, kafka, &catalogue, *has_written)?;
+    lease::wait(engine, kafka, &catalogue, past.has_written)?;
 
     engine.enter(Phase::Recovering);
     let mut sink = Sink::fence(kafka)?;
     // Everything before this entry is now committed or aborted for good.
     let claim = engine.writer.claim(&mut sink)?;
-    *has_written = true;
+    past.has_written = true;
     engine.store.put_setup(&bundle)?;
     let (log, snapshot) = (catalogue.extent(&kafka.topic(Topic::Progress))?, Snapshot::newest(engine)?);
-    let (submitter, collector, mut crew) =
-        cluster::assemble(engine.options.dataflow, &config.cluster.peers, &engine.key)?;
+    let shuns_peers = past.stillborn >= STILLBORN_BEFORE_GOING_ALONE && !config.cluster.peers.is_empty();
+    let assemble = if shuns_peers { cluster::go_alone } else { cluster::assemble };
+    past.stillborn += 1;
+    let (submitter, collector, mut crew) = assemble(engine.options.dataflow, &config.cluster.peers, &engine.key)?;
     engine.metrics.show_peers(crew.peers, config.cluster.peers.len());
 
     let term = Term {
@@ -89,6 +102,9 @@ pub fn serve(engine: &Engine, has_written: &mut bool) -> Result<()> {
             Gatherer::new(engine, &term, &catalogue, &submitter, standing)?.run()
         })?;
         let committed = committer.run(collector);
+        if engine.is_live() {
+            past.stillborn = 0;
+        }
         if committed.is_err() {
             term.failed.store(true, Ordering::Relaxed);
             crew.dismiss();

@@ -2,6 +2,7 @@
 
 import signal
 import socket
+import subprocess
 
 import pytest
 
@@ -74,3 +75,13 @@ def test_strangers_are_ignored(site, story, addresses):
     assert site.engine.metric("peers", state="working") == 1 and site.engine.metric("recoveries_total") == 0
     assert "working as" not in impostor.log()
     assert probes[1].recv(1) == b""
+
+
+def test_peers_that_cannot_reach_each_other_are_left_out(site, story, addresses):
+    starved, _ = (start_peer(site, address) for address in addresses)
+    # It has files enough for the engine's three links, and none for the other peer.
+    subprocess.run(["prlimit", "--pid", str(starved.popen.pid), "--nofile=7"], check=True)
+    site.send(story.messages)
+    site.start()
+    wait_for("the engine to go on alone", lambda: "keep failing" in site.engine.log())
+    story.check(site)

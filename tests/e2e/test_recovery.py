@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from harness import feeds
 from harness.broker import Broker
 from harness.deployment import Deployment
 from harness.tools import driftline, free_port, wait_for
@@ -265,3 +266,19 @@ def test_snapshots_in_s3(site, story, s3):
     story.check(site)
     assert "recovered from snapshots/" in site.engine.log() and not snapshots(site)
     assert "snapshots: 2" in driftline("check", cwd=site.folder).stdout
+
+
+def test_a_rerun_whose_partitions_are_fetched_far_apart(site):
+    padding = b" " * 20_000
+    messages = feeds.sign(site.actor, feeds.simulate("--streams", 8, "--days", 40), batch=20)
+    site.start().ready()
+    # Recovery then fetches one partition's later megabytes while it still reads the other's early epochs.
+    early = [(key, value + padding) for key, value in messages if key > "gauge-3"]
+    other = [(key, value + padding) for key, value in messages if key <= "gauge-3"]
+    for part, partition in [(early[:10], 0), (other, 1), (early[10:], 0)]:
+        site.send(part, partition)
+    site.settle()
+    site.engine.kill()
+    shutil.rmtree(site.folder / "state/snapshots")
+    assert site.start().ready().metric("divergent_epochs_total") == 0
+    assert site.command("inspect", "--pipeline", "tide", "--stream", "gauge-7")["messages"] == len(messages) / 8

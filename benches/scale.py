@@ -1,4 +1,4 @@
-"""The tide pipeline at scale: idle cost, memory and restarts with many streams, and memory over a long backlog."""
+"""The tide pipeline at scale: idle cost, memory and restarts with many streams, a long backlog, and a wide storm."""
 
 import argparse
 import shlex
@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import time
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 from harness.broker import Broker
@@ -56,8 +57,9 @@ def restart(site: Deployment, how: str) -> None:
     print(f"Ready again {time.monotonic() - began:.1f} s after {how}", flush=True)
 
 
-def many_streams(site: Deployment, streams: int) -> None:
-    shell(site, f"driftline simulate --streams {ORIGINALS} --days 403 --weather > all.csv")
+def populate(site: Deployment, streams: int, events: str = "") -> Callable[..., None]:
+    """Saves 400 days of history in all.state, and gives a function that publishes a range of the rounds after it."""
+    shell(site, f"driftline simulate --streams {ORIGINALS} --days 403 --weather {events} > all.csv")
     header, *rows = (site.folder / "all.csv").read_text().splitlines(keepends=True)
     past, later = rows[: 400 * 240 * ORIGINALS], rows[400 * 240 * ORIGINALS :]
     (site.folder / "past.csv").write_text(header + "".join(past))
@@ -66,13 +68,35 @@ def many_streams(site: Deployment, streams: int) -> None:
     with (site.folder / "all.state").open("wb") as copies:
         copies.writelines(renamed(state, prefix.encode()) for prefix in prefixes)
 
-    def send(first: int, last: int) -> None:
+    def send(first: int, last: int, options: str = "") -> None:
         with (site.folder / "later.csv").open("w") as table:
             table.write(header)
             for row in later[first * ORIGINALS : last * ORIGINALS]:
                 table.writelines(row.replace("gauge-", prefix) for prefix in prefixes)
-        shell(site, f"{publish(1)} later.csv")
+        shell(site, f"{publish(1)} {options} later.csv")
 
+    return send
+
+
+def storm(site: Deployment, streams: int) -> None:
+    send = populate(site, streams, "--event surge@400+24")
+    engine = site.start().ready()
+    site.command("ctl", "import", "all.state")
+    send(0, 120, f"--rate {4 * streams}")
+    began, backlog = time.monotonic(), engine.metric("job_backlog")
+    p50, p99 = (1000 * engine.metric("latency_seconds", stage="end_to_end", quantile=q) for q in ("0.5", "0.99"))
+    print(
+        f"Storm: {engine.metric('alerts_total'):,.0f} alerts on {streams:,} gauges, p50 {p50:.0f} ms, p99 {p99:.0f} ms"
+    )
+    site.settle(seconds=900)
+    jobs, verdicts = (len(site.broker.read(site.topic(name))) for name in ("jobs", "verdicts"))
+    print(
+        f"{jobs:,} jobs got {verdicts:,} verdicts; the last {backlog:,.0f} took {time.monotonic() - began:.0f} s more"
+    )
+
+
+def many_streams(site: Deployment, streams: int) -> None:
+    send = populate(site, streams)
     empty = site.start().ready().memory()
     idle(site, "no streams")
     site.command("ctl", "import", "all.state")
@@ -118,9 +142,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/python -m scale", description=__doc__)
     parser.add_argument("--streams", type=int, default=10_000, help="0 skips that part")
     parser.add_argument("--readings", type=int, default=50_000_000, help="0 skips that part")
+    parser.add_argument("--storm", type=int, default=1000, help="gauges that one storm reaches; 0 skips that part")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, Broker(Path(scratch, "kafka")) as broker:
-        for measure, size in [(many_streams, arguments.streams), (long_backlog, arguments.readings)]:
+        for measure, size in [
+            (many_streams, arguments.streams),
+            (long_backlog, arguments.readings),
+            (storm, arguments.storm),
+        ]:
             with deploy(broker, Path(scratch, measure.__name__)) as site:
                 if size:
                     measure(site, size)

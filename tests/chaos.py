@@ -157,6 +157,7 @@ class Tormentor:
             for key, value in self.messages[self.sent : self.allowance]:
                 self.producer.produce(self.site.input, value, key.encode())
             self.sent = max(self.sent, self.allowance)
+            self.producer.flush(60)
             if victim is self.site.engine:
                 self.start()
             if sabotage and kill == kills // 2:

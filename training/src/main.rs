@@ -4,12 +4,20 @@ mod baseline;
 mod causal_conv;
 mod corpus;
 mod evaluation;
+// Shared with `driftline`, so that both read the same files with the same options.
+#[allow(dead_code)]
+#[path = "../../src/failure.rs"]
+mod failure;
 mod folder;
+#[allow(dead_code, unused_imports)]
+#[path = "../../src/input/mod.rs"]
+mod input;
 mod kmeans;
 mod learner;
 mod objectives;
 mod onnx;
 mod progress;
+mod records;
 mod sampler;
 mod streaming;
 mod tensors;
@@ -30,7 +38,7 @@ enum Pipeline {
     Tide,
 }
 
-/// Trains a pipeline's encoder on simulated streams, and writes a model folder for driftline.
+/// Trains a pipeline's encoder on your files or on simulated streams, and writes a model folder for driftline.
 #[derive(Parser)]
 #[command(version)]
 struct Arguments {
@@ -40,15 +48,20 @@ struct Arguments {
     /// The model folder; a model already in it is replaced
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Optimiser steps
-    #[arg(long, value_name = "N", default_value_t = 5000, value_parser = count(1..))]
-    steps: usize,
+    /// Optimiser steps; 0 leaves the weights random, as a control [default: by the amount of data, up to 5000]
+    #[arg(long, value_name = "N")]
+    steps: Option<usize>,
     /// Simulated streams, of which a quarter are held out
-    #[arg(long, value_name = "N", default_value_t = 128, value_parser = count(4..=10_000))]
+    #[arg(long, value_name = "N", default_value_t = 128, value_parser = count(4..=10_000), conflicts_with = "files")]
     streams: usize,
     /// Decides the streams, the starting weights and the batches
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
+    /// Tables of readings, as for `driftline replay` [default: simulated streams]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    tables: input::TableOptions,
 }
 
 fn count(range: impl RangeBounds<u64>) -> RangedU64ValueParser<usize> {
@@ -60,22 +73,23 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
-            ExitCode::FAILURE
+            ExitCode::from(if error.is::<failure::Usage>() { 2 } else { 1 })
         }
     }
 }
 
 fn run(arguments: &Arguments) -> anyhow::Result<()> {
-    let Arguments { pipeline, out, steps, streams, seed } = arguments;
+    let Arguments { pipeline, out, steps, streams, seed, files, tables } = arguments;
     tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().with_target(false).init();
     // Both are first needed after training, which is too late to learn that they fail.
     runtime::load(None)?;
     std::fs::create_dir_all(out).with_context(|| format!("cannot create the folder {}", out.display()))?;
 
     let corpus = match pipeline {
-        Pipeline::Tide => tide::simulated_corpus(*streams, *seed),
+        Pipeline::Tide if files.is_empty() => tide::simulated_corpus(*streams, *seed),
+        Pipeline::Tide => tide::recorded_corpus(files, tables)?,
     };
-    let model = train::train(&corpus, *steps, *seed, out)?;
+    let model = train::train(&corpus, steps.unwrap_or_else(|| train::fitting_steps(&corpus)), *seed, out)?;
     println!("wrote model {} to {}", model.hash, out.display());
     Ok(())
 }

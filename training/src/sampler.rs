@@ -39,6 +39,9 @@ pub const HORIZONS: [Horizon; 3] =
 /// A crop and all of its targets.
 const EXTENT: usize = CROP_STEPS + HORIZONS[HORIZONS.len() - 1].ahead;
 
+/// Room for negatives on one side or the other of any crop.
+pub const SHORTEST_SERIES: usize = 2 * EXTENT;
+
 impl Horizon {
     fn target(self, anchor: usize) -> Range<usize> {
         anchor + 1 + self.ahead - self.span..anchor + 1 + self.ahead
@@ -87,8 +90,7 @@ pub struct Sampler<'a> {
 
 impl<'a> Sampler<'a> {
     pub fn new(series: &'a [Steps], roles: &'a [Role], gains: &'a [f32], seed: u64) -> anyhow::Result<Self> {
-        // Room for negatives on one side or the other of any crop.
-        let least = 2 * EXTENT;
+        let least = SHORTEST_SERIES;
         let shortest = series.iter().map(Steps::len).min().unwrap_or(0);
         ensure!(shortest >= least, "training needs series of at least {least} steps, and one has {shortest}");
         let predicted = inputs_with(roles, &[Role::Signal]);

@@ -1,4 +1,6 @@
-//! The tide pipeline's corpus: simulated gauges, through the front end that the engine uses.
+//! The tide pipeline's corpus: simulated or recorded gauges, through the front end that the engine uses.
+
+use std::path::PathBuf;
 
 use driftline_operators::domain::{Domain, Steps};
 use driftline_operators::time::{DAY, HOUR, Time, YEAR};
@@ -9,7 +11,9 @@ use rand::{Rng, RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::corpus::{Corpus, Role};
+use crate::input::TableOptions;
 use crate::progress::Progress;
+use crate::records::{self, Split};
 
 const YEARS: Time = 4;
 const MEAN_TIME_BETWEEN_INCIDENTS: Time = 40 * DAY;
@@ -39,17 +43,20 @@ pub fn simulated_corpus(gauges: usize, seed: u64) -> Corpus {
     let quarter = gauges / 4;
     let (held_out, eventful) = (simulate(quarter, false), simulate(quarter, true));
     let sound = simulate(gauges - 2 * quarter, false);
-    Corpus {
-        name: "tide",
-        source: format!("simulated tide gauges, read hourly for {YEARS} years each"),
-        profile: PROFILE,
-        roles: &[Role::Signal, Role::Slow, Role::Presence],
-        window: 168,
-        stride: 24,
-        sound_count: sound.len(),
-        training: sound.into_iter().chain(eventful).collect(),
-        held_out,
-    }
+    let (source, sound_count) = (format!("simulated tide gauges, read hourly for {YEARS} years each"), sound.len());
+    corpus(source, sound_count, Split { training: sound.into_iter().chain(eventful).collect(), held_out })
+}
+
+/// The user's own gauges. The fault tests keep what they suspect out of the codebook.
+pub fn recorded_corpus(paths: &[PathBuf], options: &TableOptions) -> anyhow::Result<Corpus> {
+    let split = records::split(records::read(paths, options, &Tide)?)?;
+    let names: Vec<_> = paths.iter().filter_map(|path| path.file_name()).map(|name| name.to_string_lossy()).collect();
+    Ok(corpus(format!("the files {}", names.join(", ")), split.training.len(), split))
+}
+
+fn corpus(source: String, sound_count: usize, Split { training, held_out }: Split) -> Corpus {
+    let roles = &[Role::Signal, Role::Slow, Role::Presence];
+    Corpus { name: "tide", source, profile: PROFILE, roles, window: 168, stride: 24, sound_count, training, held_out }
 }
 
 fn simulate_gauge(eventful: bool, rng: &mut impl Rng) -> Steps {

@@ -18,7 +18,12 @@ use crate::streaming::Streamer;
 use crate::{baseline, folder, kmeans};
 
 const CLUSTERS: usize = 24;
-const BATCHES_PER_HELD_OUT_SERIES: usize = 8;
+const HELD_OUT_STEPS_PER_BATCH: usize = 1000;
+
+/// As many optimiser steps as the corpus can take before the encoder learns it by heart.
+pub fn fitting_steps(corpus: &Corpus) -> usize {
+    (total_steps(&corpus.training) / 60).clamp(200, 5000)
+}
 
 /// Trains a model, prints its figures and writes it into `out`, which must exist.
 pub fn train(corpus: &Corpus, steps: usize, seed: u64, out: &Path) -> anyhow::Result<Model> {
@@ -72,7 +77,8 @@ fn fit_encoder(corpus: &Corpus, steps: usize, rng: &mut ChaCha8Rng) -> anyhow::R
     // Random features alone take heads a long way. The control's get the same start and the same batches, so what
     // separates the two is what the encoder learnt.
     let control = start().with_frozen_encoder().fit("train control", training.clone(), steps)?;
-    let evaluation = Evaluation::new(&trained, &control, held_out, BATCHES_PER_HELD_OUT_SERIES * corpus.held_out.len());
+    let batches = (total_steps(&corpus.held_out) / HELD_OUT_STEPS_PER_BATCH).clamp(16, 256);
+    let evaluation = Evaluation::new(&trained, &control, held_out, batches);
     Ok((trained.encoder, evaluation))
 }
 

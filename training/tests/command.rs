@@ -4,7 +4,9 @@ use std::path::Path;
 use std::process::{Command, Output};
 
 use driftline_operators::model::{Encoder, Model};
+use driftline_operators::time::{DAY, HOUR, Time, timestamp};
 use driftline_pipelines::tide;
+use driftline_pipelines::tide::simulate::Gauge;
 
 fn train(out: &Path, options: &str) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_driftline-train"));
@@ -31,10 +33,40 @@ fn a_tiny_run_gives_a_folder_that_loads_and_that_its_seed_decides() {
     assert_ne!(tiny_model(1).onnx, model.onnx);
 }
 
+/// Two gauges in feet, newest row first, under headings of their own.
+fn table(days: Time) -> String {
+    let rows = |seed: u64| {
+        let readings = Gauge::new(seed, 0, HOUR, Vec::new()).take_while(move |reading| reading.time < days * DAY);
+        readings.map(move |reading| format!("g{seed},{},{:.2}\n", timestamp(reading.time), reading.values[0] / 0.3048))
+    };
+    let mut lines: Vec<String> = rows(1).chain(rows(2)).chain(["stream,timestamp,height\n".into()]).collect();
+    lines.reverse();
+    lines.concat()
+}
+
+#[test]
+fn the_users_own_table_gives_a_model_unless_it_is_too_short() {
+    let folder = tempfile::tempdir().unwrap();
+    let (out, file) = (folder.path().join("model"), folder.path().join("gauges.csv"));
+    let options = format!("--pipeline tide --steps 2 --column level=height --unit level=ft {}", file.display());
+
+    std::fs::write(&file, table(100)).unwrap();
+    let refused = train(&out, &options);
+    assert!(refused.status.code() == Some(2) && String::from_utf8_lossy(&refused.stderr).contains("too little"));
+
+    std::fs::write(&file, table(400)).unwrap();
+    let output = train(&out, &options);
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let model = Model::load(&out).unwrap();
+    model.check_fits(&tide::PROFILE).unwrap();
+    let data = &model.manifest.training["data"];
+    assert_eq!((&data["source"], &data["held_out"]["streams"]), (&"the files gauges.csv".into(), &2.into()));
+}
+
 #[test]
 fn wrong_usage_exits_with_2() {
     let folder = tempfile::tempdir().unwrap();
-    for options in ["--steps 1", "--pipeline lava", "--pipeline tide --steps 0", "--pipeline tide --streams 3"] {
+    for options in ["--steps 1", "--pipeline lava", "--pipeline tide absent.csv", "--pipeline tide --streams 3"] {
         assert_eq!(train(folder.path(), options).status.code(), Some(2), "{options}");
     }
 }

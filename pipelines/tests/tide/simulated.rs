@@ -10,9 +10,9 @@ use crate::watch::findings;
 
 const SEEDS: u64 = 12;
 
-/// The findings during an incident at a gauge with 30 to 40 days of history.
-fn during(what: Incident, duration: Time, seed: u64) -> Vec<Finding> {
-    let at = (30 + seed as Time % 11) * DAY + seed as Time * HOUR;
+/// The findings during an incident at a gauge with `days` of history, or up to ten more.
+fn during(what: Incident, days: Time, duration: Time, seed: u64) -> Vec<Finding> {
+    let at = (days + seed as Time % 11) * DAY + seed as Time * HOUR;
     let gauge = Gauge::new(seed, 0, 6 * MINUTE, vec![Event { at, duration, what }]);
     let gauge = if seed.is_multiple_of(2) { gauge.with_weather() } else { gauge };
     let all = findings(gauge.take_while(|reading| reading.time < at + duration));
@@ -22,7 +22,7 @@ fn during(what: Incident, duration: Time, seed: u64) -> Vec<Finding> {
 #[test]
 fn a_surge_is_physical() {
     for seed in 0..SEEDS {
-        let found = during(Incident::Surge, DAY, seed);
+        let found = during(Incident::Surge, 30, DAY, seed);
         let said = |verdict| found.iter().any(|finding| finding.verdict == verdict);
         assert!(said(Verdict::Physical) && !said(Verdict::SensorFault), "seed {seed}: {found:?}");
     }
@@ -38,11 +38,35 @@ fn each_fault_gets_its_name() {
     ];
     for (what, duration, fault) in cases {
         for seed in 0..SEEDS {
-            let found = during(what, duration, seed);
+            let found = during(what, 30, duration, seed);
             let blames: Vec<_> = found.iter().filter(|finding| finding.verdict == Verdict::SensorFault).collect();
             let names: Vec<_> = blames.iter().map(|finding| finding.fault).collect();
             assert_eq!(names.last(), Some(&Some(fault)), "{what:?}, seed {seed}: {names:?}");
         }
+    }
+}
+
+/// These need a settled fit, and can hide in the weather where the tide is small.
+#[test]
+fn a_wrong_gain_or_clock_is_usually_named() {
+    for (what, fault) in [(Incident::Gain, Fault::Gain), (Incident::Clock, Fault::Clock)] {
+        let last_name = |seed| during(what, 150, 7 * DAY, seed).iter().rev().find_map(|finding| finding.fault);
+        let names: Vec<_> = (0..SEEDS).map(last_name).collect();
+        assert!(names.iter().filter(|name| **name == Some(fault)).count() >= 9, "{what:?}: {names:?}");
+    }
+}
+
+#[test]
+fn a_lone_spike_is_found_even_in_hourly_readings() {
+    for seed in 0..SEEDS {
+        let spike = Event { at: 50 * DAY, duration: HOUR, what: Incident::Spikes };
+        let found = findings(Gauge::new(seed, 0, HOUR, vec![spike]).take_while(|reading| reading.time < 51 * DAY));
+        let is_it = |finding: &Finding| finding.fault == Some(Fault::Spike) && finding.from == spike.at;
+        assert!(
+            found.iter().any(|(_, finding)| is_it(finding)),
+            "seed {seed}: {:?}",
+            found.last().map(|it| &it.1.summary)
+        );
     }
 }
 

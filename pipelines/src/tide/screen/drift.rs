@@ -20,15 +20,15 @@ const KEPT_DAYS: usize = RAMP_DAYS[2] + BEFORE_DAYS;
 /// The share of the sea's departure from its season that lasts into the next month.
 const PERSISTENCE: f64 = 0.5;
 
-const RELAPSE: f64 = 1.3;
-const YOUTH_DAYS: f64 = 250.0;
-const WITHOUT_NEWEST: f64 = 1.2;
-const DRIFT_SIGMAS: f64 = 2.9;
+const RELAPSE: f64 = 1.6;
+const YOUTH_DAYS: f64 = 500.0;
+const WITHOUT_NEWEST: f64 = 1.5;
+const DRIFT_SIGMAS: f64 = 2.35;
 /// A ramp's height at a sound gauge, against the spread of weekly levels.
 const RAMP_SPREAD: f64 = 1.3;
 const LEAST_DRIFT_METRES: f64 = 0.27;
 /// How closely that spread follows the day-to-day changes, which are larger in the stormy season.
-const STORMINESS: f64 = 0.5;
+const STORMINESS: f64 = 0.1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Drift {

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 
 use driftline_operators::domain::Fault;
-use driftline_operators::time::{DAY, Time};
+use driftline_operators::time::Time;
 use nalgebra::{SMatrix, SVector};
 use serde::{Deserialize, Serialize};
 
@@ -27,21 +27,19 @@ const LOOKS: [u32; 4] = [4, 7, 14, 27];
 const SEARCHED: usize = 32;
 const CONTEXT: usize = 24;
 
-const SPIKE_NATS: f32 = 27.0;
+const SPIKE_NATS: f32 = 34.0;
 /// Water makes the odd lone spike, but seldom several of one size. So a second and a third are each worth this much.
-const REPEAT_NATS: f32 = 6.0;
+const REPEAT_NATS: f32 = 7.5;
 const FURTHER_SPIKE_NATS: f32 = 5.0;
 const MOST_SPIKES: usize = 7;
 const FAINTEST_SIGMAS: f32 = 2.5;
-const STEP_NATS: f32 = 21.0;
+const STEP_NATS: f32 = 22.0;
 /// The evidence in each e-fold by which the water is calm after a step, and in each standard deviation by which the
 /// step has left it away from its mean.
 const CALM_NATS: f32 = 10.0;
 const AWAY_NATS: f32 = 2.7;
 /// The evidence that is worth one unit of strength.
 const UNIT_NATS: f32 = 16.0;
-/// What more a step needs if it is judged at once.
-const HASTE_NATS: f32 = 3.0;
 /// The readings that must follow before a spike or a step is judged.
 const AFTER_SPIKE: usize = 3;
 const AFTER_STEP: usize = 10;
@@ -49,8 +47,11 @@ const AFTER_STEP: usize = 10;
 const LEAST_METRES: f32 = 0.07;
 /// Water makes small jumps far more often than large ones, so each e-fold of size from here is worth some evidence.
 const TYPICAL_METRES: f32 = 0.15;
-const SPIKE_SIZE_NATS: f32 = 6.0;
-const STEP_SIZE_NATS: f32 = 3.0;
+const SPIKE_SIZE_NATS: f32 = 4.0;
+/// Beyond this size each e-fold of a lone spike is worth more again. A seiche never comes alone.
+const GROSS_METRES: f32 = 0.5;
+const GROSS_NATS: f32 = 12.0;
+const STEP_SIZE_NATS: f32 = 5.0;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Jumps {
@@ -87,7 +88,7 @@ impl Jumps {
             Fault::Spike => (&mut self.spikes, &mut self.spike_habit),
             _ => (&mut self.step, &mut self.step_habit),
         };
-        found.strength = habit.discount(found.span.from, found.strength, DAY);
+        found.strength = habit.discount(found.span.from, found.strength);
         let ends = if found.fault == Fault::Spike { found.span.to } else { found.span.from };
         let known = latest.is_some_and(|old| {
             old.strength >= 1.0 && old.span.to >= ends && (found.fault == Fault::Spike || old.span.from >= ends)
@@ -161,7 +162,9 @@ impl<'a> Search<'a> {
         let is_clear = |size: &f32| size.abs() >= 0.3 * metres.abs();
         let (first, last) = (sizes.iter().position(is_clear)?, sizes.as_slice().iter().rposition(is_clear)?);
         let repeats = sizes.iter().filter(|size| size.abs() >= 0.5 * metres.abs()).count().min(3) - 1;
-        let margin = nats + SPIKE_SIZE_NATS * e_folds(metres) + REPEAT_NATS * repeats as f32 - SPIKE_NATS;
+        let gross_nats = if first == last { GROSS_NATS * (metres.abs() / GROSS_METRES).max(1.0).ln() } else { 0.0 };
+        let size_nats = SPIKE_SIZE_NATS * e_folds(metres) + gross_nats;
+        let margin = nats + size_nats + REPEAT_NATS * repeats as f32 - SPIKE_NATS;
         let margin = if self.is_swinging(&sizes, first) { -UNIT_NATS } else { margin };
         Some((nats, self.case(Fault::Spike, first..=last, metres, margin)))
     }
@@ -192,8 +195,7 @@ impl<'a> Search<'a> {
         let away = ((level - mean_level.metres()) / mean_level.usual_residual()) as f32 * metres.signum();
         let evidence = nats + STEP_SIZE_NATS * e_folds(metres).min(0.7) - CALM_NATS * roughness.max(0.4).ln()
             + AWAY_NATS * away.clamp(-3.0, 3.0);
-        let needed = STEP_NATS + HASTE_NATS * (1.0 - following as f32 / LOOKS[3] as f32).max(0.0);
-        let margin = if following > AFTER_STEP { evidence - needed } else { -UNIT_NATS };
+        let margin = if following > AFTER_STEP { evidence - STEP_NATS } else { -UNIT_NATS };
         Some((nats, self.case(Fault::Offset, index..=SEARCHED - 1, metres, margin)))
     }
 

@@ -97,8 +97,9 @@ pub struct Screens {
     noise: Noise,
     pub tide_match: TideMatch,
     drift: Drift,
-    /// How many hours in a row, up to now, the water was drained, and the last spell of that.
-    drained_hours: u32,
+    /// Whether the last hour was near the limit of draining, whether it was past it, and the last spell of that.
+    was_low: bool,
+    is_drained: bool,
     drained: Option<Suspicion>,
     /// Set for the one reading at which a spike or a step is proven.
     proven_jump: Option<Fault>,
@@ -116,7 +117,8 @@ impl Screens {
             noise: Noise::default(),
             tide_match: TideMatch::new(),
             drift: Drift::new(),
-            drained_hours: 0,
+            was_low: false,
+            is_drained: false,
             drained: None,
             proven_jump: None,
             step_stands: false,
@@ -183,7 +185,7 @@ impl Screens {
         let lasting = self.tide_match.fault().or(self.noise.is_noisy().then_some(Fault::Noise));
         self.distorted_hours = if lasting.is_some() { self.distorted_hours + weight } else { 0.0 };
         let lasting = lasting.filter(|_| self.is_distorted());
-        let lasting = (self.drained_hours >= 2).then_some(Fault::Range).or(self.proven_jump).or(lasting);
+        let lasting = self.is_drained.then_some(Fault::Range).or(self.proven_jump).or(lasting);
         lasting.or(self.step_stands.then_some(Fault::Offset)).or(self.drift.is_drifting().then_some(Fault::Drift))
     }
 
@@ -191,14 +193,14 @@ impl Screens {
         self.distorted_hours > 0.0 && self.distorted_hours < PATIENCE_HOURS
     }
 
-    /// One hour could be the trough of a tsunami, so it takes two.
+    /// One hour could be the trough of a tsunami, so the hour before must be low too.
     fn check_drained(&mut self, residual: f64, end: Time, mean_level: &MeanLevel) {
         let limit = DRAINED_METRES.max(DRAINED_SIGMAS * mean_level.usual_residual());
         // A large tide that shows late also lies far below the prediction.
         let is_late = matches!(self.tide_match.fault(), Some(Fault::Clock | Fault::Clog));
-        let is_drained = residual < -limit && self.tide_match.is_settled() && !is_late;
-        self.drained_hours = if is_drained { self.drained_hours + 1 } else { 0 };
-        if self.drained_hours >= 2 {
+        let is_low = residual < -0.75 * limit && self.tide_match.is_settled() && !is_late;
+        self.is_drained = std::mem::replace(&mut self.was_low, is_low) && is_low && residual < -limit;
+        if self.is_drained {
             let span = Span { from: end - 2 * HOUR, to: end };
             Suspicion { fault: Fault::Range, span, metres: residual, strength: CERTAIN }.record(&mut self.drained);
         }

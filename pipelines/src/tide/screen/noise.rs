@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 
 use driftline_operators::domain::Fault;
-use driftline_operators::time::{DAY, HOUR, Time};
+use driftline_operators::time::{HOUR, Time};
 use serde::{Deserialize, Serialize};
 
 use super::Suspicion;
@@ -17,7 +17,7 @@ use crate::tide::hours;
 use crate::tide::predictor::LAGS;
 
 /// Readings this many times rougher than usual get a closer look.
-const ROUGH: f64 = 1.6;
+const ROUGH: f64 = 1.3;
 /// The numbers of newest readings that are tried, and the readings before them that say how rough the water was.
 const WINDOWS: [usize; 10] = [16, 20, 23, 32, 48, 64, 90, 128, 170, 230];
 const CONTEXT: usize = 24;
@@ -28,7 +28,7 @@ const SHORTEST: Time = 12 * HOUR;
 const LEAST_EVENNESS: f32 = 0.45;
 const ECHO_RATIO: f64 = 3.5;
 const RINGING_LAGS: usize = 4;
-const NOISE_NATS: f32 = 15.0;
+const NOISE_NATS: f32 = 16.5;
 /// The evidence that is worth one unit of strength.
 const UNIT_NATS: f32 = 10.0;
 /// The evidence in each e-fold of the innovations' variance, and the weight of the evidence that the water is ringing.
@@ -37,10 +37,10 @@ const RINGING_WEIGHT: f32 = 0.3;
 /// A tsunami read every six minutes is as white as any noise, so scatter this large is never blamed on the gauge.
 const WAVE_METRES: f64 = 0.25;
 const TYPICAL_NOISE_METRES: f32 = 0.03;
-const NOISE_SIZE_NATS: f32 = 2.0;
+const NOISE_SIZE_NATS: f32 = 1.0;
 const LEAST_NOISE_METRES: f32 = 0.012;
 /// Against the usual error in filling one reading in from its neighbours.
-const LEAST_NOISE_RATIO: f32 = 1.5;
+const LEAST_NOISE_RATIO: f32 = 1.1;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Noise {
@@ -93,7 +93,7 @@ impl Noise {
                 if self.has_waves {
                     return;
                 }
-                found.strength = self.habit.discount(found.span.to, found.strength, DAY);
+                found.strength = self.habit.discount(found.span.to, found.strength);
                 found.record(&mut self.latest);
                 if found.strength >= 1.0 {
                     self.noisy_above = Some((0.65 * agitation).max(ROUGH));

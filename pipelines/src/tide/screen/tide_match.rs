@@ -4,11 +4,10 @@
 //! Each hour is weighted down by its own roughness, so a storm counts for no more than a calm day.
 
 use driftline_operators::domain::Fault;
-use driftline_operators::time::{DAY, HOUR, Time};
+use driftline_operators::time::{HOUR, Time};
 use nalgebra::SVector;
 use serde::{Deserialize, Serialize};
 
-use super::habit::Habit;
 use super::{SETTLED_HOURS, Suspicion};
 use crate::tide::YEAR_HOURS;
 use crate::tide::average::Average;
@@ -21,23 +20,21 @@ const YOUNGEST: usize = 18;
 const LOOK_EVERY_HOURS: u32 = 4;
 
 /// What a gain, a clock and a clog must reach, in standard deviations.
-const GAIN_SIGMAS: f32 = 4.4;
-const CLOCK_SIGMAS: f32 = 4.4;
-const CLOG_SIGMAS: f32 = 4.4;
-/// Storms distort the tide for a day or so. So a fault of this age needs twice as much, and an old one hardly more.
-const STORM_HOURS: f32 = 8.0;
+const GAIN_SIGMAS: f32 = 4.15;
+const CLOCK_SIGMAS: f32 = 4.3;
+const CLOG_SIGMAS: f32 = 4.6;
 /// How far a gauge's own scatter is trusted, as an exponent.
-const OWN_SCATTER: f32 = 0.8;
+const OWN_SCATTER: f32 = 0.5;
 /// What the sum of a clog's two statistics is worth.
 const CLOG_SHARE: f32 = 0.7;
 /// Real tides wander by less than this share of their size, and this many hours.
 const LEAST_GAIN: f32 = 0.07;
-const LEAST_LAG: f32 = 0.15;
-/// A chart recorder's clock wanders for weeks at a time, so near misses count as one within this long.
-const WANDER: Time = 7 * DAY;
+const LEAST_LAG: f32 = 0.16;
+
 /// The evidence that ends a fault.
 const MENDED_NATS: f32 = 3.0;
-const BIAS_HOURS: f64 = 180.0 * 24.0;
+
+const BIAS_HOURS: f64 = 1200.0;
 /// An hour is weighted by the roughness of about this many, and by this share of the usual roughness.
 const RECENT_HOURS: f32 = 6.0;
 const USUAL_SHARE: f32 = 0.2;
@@ -55,9 +52,26 @@ struct Regressions {
     squares: SVector<f32, OLDEST>,
     /// The mean square of the t statistic at a sound gauge.
     scatter: Average,
-    /// The mean product and square of one hour. Calm hours count most here, and their tide is not quite the mean one.
-    usual_product: Average,
-    usual_square: Average,
+}
+
+/// A slow regression of the innovations on one shape.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Bias {
+    product: Average,
+    square: Average,
+}
+
+impl Bias {
+    const NONE: Self = Self { product: Average::guess(0.0, 2000.0), square: Average::EMPTY };
+
+    fn coefficient(&self) -> f32 {
+        (self.product.mean / (self.square.mean + 1e-9)) as f32
+    }
+
+    fn learn(&mut self, shape: f32, miss: f32, weight: f32, memory_hours: f64) {
+        self.product.add(f64::from(weight * miss * shape), 1.0, memory_hours);
+        self.square.add(f64::from(weight * shape * shape), 1.0, memory_hours);
+    }
 }
 
 impl Regressions {
@@ -74,11 +88,6 @@ impl Regressions {
         }
         products[LAGS + 1..].iter_mut().for_each(|sum| *sum += weight * miss * steady);
         squares[LAGS + 1..].iter_mut().for_each(|sum| *sum += weight * steady * steady);
-    }
-
-    /// The coefficient at a sound gauge.
-    fn bias(&self) -> f32 {
-        (self.usual_product.mean / (self.usual_square.mean + 1e-9)) as f32
     }
 
     fn spread(&self) -> f32 {
@@ -123,7 +132,12 @@ pub struct TideMatch {
     /// The tide and its fall themselves, which a fault adds all at once at its onset.
     shapes: [Lags; 2],
     usual: Average,
+    /// The tide's mean square over a year and over a day.
     tide_energy: Average,
+    recent_energy: Average,
+    /// What a sound gauge shows of the tide, of its fall, and of a tide that grows at springs. Seasons and friction
+    /// change the tide in ways that the constituents catch only in part.
+    biases: [Bias; 3],
     recent_square: f32,
     last_miss: f32,
     regressions: [Regressions; 3],
@@ -131,19 +145,13 @@ pub struct TideMatch {
     /// After a repair, the predictor remembers the fault for this many more hours.
     blind_hours: usize,
     ongoing: Option<Ongoing>,
-    habit: Habit,
     pub latest: Option<Suspicion>,
 }
 
 impl TideMatch {
     pub fn new() -> Self {
-        let empty = Regressions {
-            products: SVector::zeros(),
-            squares: SVector::zeros(),
-            scatter: Average::guess(1.0, 2000.0),
-            usual_product: Average::guess(0.0, 2000.0),
-            usual_square: Average::EMPTY,
-        };
+        let empty =
+            Regressions { products: SVector::zeros(), squares: SVector::zeros(), scatter: Average::guess(1.0, 2000.0) };
         Self {
             learner: Learner::new(),
             last: None,
@@ -151,13 +159,15 @@ impl TideMatch {
             shapes: [Lags::zeros(); _],
             usual: Average::guess(0.01, 3.0),
             tide_energy: Average::EMPTY,
+            recent_energy: Average::EMPTY,
+            biases: [Bias::NONE; _],
             recent_square: 0.01,
             last_miss: 0.0,
             regressions: [empty.clone(), empty.clone(), empty],
             hours_seen: 0,
             blind_hours: 0,
             ongoing: None,
-            habit: Habit::default(),
+
             latest: None,
         }
     }
@@ -201,7 +211,10 @@ impl TideMatch {
         self.recent_square += if pair.is_some() { (miss * miss - self.recent_square) / RECENT_HOURS } else { 0.0 };
         let weight = if pair.is_some() { 1.0 / (self.recent_square + USUAL_SHARE * usual * usual) } else { 0.0 };
         self.blind_hours = self.blind_hours.saturating_sub(1);
-        let unbiased = miss - self.regressions[GAIN].bias() * steady[GAIN] - self.regressions[LAG].bias() * steady[LAG];
+        let springs = (self.recent_energy.mean / (self.tide_energy.mean + 1e-9)).sqrt().min(3.0) as f32 - 1.0;
+        let biased = [steady[GAIN], steady[LAG], steady[GAIN] * springs];
+        let unbiased =
+            miss - self.biases.iter().zip(biased).map(|(bias, shape)| bias.coefficient() * shape).sum::<f32>();
         let seen = if self.blind_hours > 0 { 0.0 } else { weight };
         for shape in [GAIN, LAG] {
             push_newest(&mut self.shapes[shape], now.map_or(0.0, |now| now[shape + 1]));
@@ -223,22 +236,30 @@ impl TideMatch {
         }
         pair?;
         let energy = f64::from(hour.tide).powi(2);
+        self.recent_energy.add(energy, 1.0, 24.0);
         if learning {
             self.learner.learn(self.changes[0][0]);
             self.usual.add_square(miss.into(), 1.0, YEAR_HOURS);
             self.tide_energy.add(energy, 1.0, YEAR_HOURS);
-            for (regressions, shape) in self.regressions.iter_mut().zip(steady) {
-                regressions.usual_product.add(f64::from(weight * miss * shape), 1.0, BIAS_HOURS);
-                regressions.usual_square.add(f64::from(weight * shape * shape), 1.0, BIAS_HOURS);
+            for ((bias, shape), memory) in self.biases.iter_mut().zip(biased).zip([BIAS_HOURS, BIAS_HOURS, YEAR_HOURS])
+            {
+                // A young fit's errors say nothing about those to come.
+                let left = if f64::from(self.hours_seen) < 3.0 * SETTLED_HOURS {
+                    0.0
+                } else {
+                    unbiased + bias.coefficient() * shape
+                };
+                bias.learn(shape, left, weight, memory);
             }
         }
-        let gain_evidence = weight * miss * steady[GAIN] / (self.regressions[GAIN].usual_square.mean as f32 + 1e-9);
+        let gain_evidence = weight * miss * steady[GAIN] / (self.biases[GAIN].square.mean as f32 + 1e-9);
         Some(Whitened { miss, gain_evidence, tide_share: (energy / (self.tide_energy.mean + 1e-9)) as f32 })
     }
 
     /// Extends a fault while the hours bear it out, and ends it once they are against it.
     fn follow(&mut self, steady: [f32; 2], miss: f32, weight: f32, end: Time) {
         let (Some(ongoing), Some(latest)) = (&mut self.ongoing, &mut self.latest) else { return };
+
         let expected = ongoing.coefficient * steady[ongoing.shape];
         ongoing.mended_nats = (ongoing.mended_nats + weight * expected * (expected / 2.0 - miss)).max(0.0);
         if ongoing.mended_nats == 0.0 {
@@ -275,17 +296,20 @@ impl TideMatch {
         ];
         // A young fit is less sure of the tide.
         let youth = 1.0 + 100.0 / self.hours_seen as f32;
-        let needed = SVector::<f32, OLDEST>::from_fn(|age, _| youth * (1.0 + (STORM_HOURS / (age + 1) as f32).powi(2)));
+
         let judged = cases.map(|(fault, shape, shares)| {
-            let shares = shares.component_div(&needed);
             let age = YOUNGEST + shares.rows(YOUNGEST, OLDEST - YOUNGEST).iamax();
             let coefficient = self.regressions[shape].coefficient(age);
             let size = coefficient.abs() / [LEAST_GAIN, LEAST_LAG][shape];
-            (fault, age, Ongoing { shape, coefficient, mended_nats: 0.0 }, shares[age].abs().min(size).powi(2))
+            (
+                fault,
+                age,
+                Ongoing { shape, coefficient, mended_nats: 0.0 },
+                (shares[age].abs() / youth).min(size).powi(2),
+            )
         });
         let best = judged.into_iter().max_by(|one, other| one.3.total_cmp(&other.3));
         let (fault, age, found, strength) = best.expect("there are three cases");
-        let strength = self.habit.discount(end, strength.into(), WANDER) as f32;
 
         let span = Span { from: end - (age + 1) as Time * HOUR, to: end };
         let metres = found.coefficient.abs() * self.shapes[found.shape].norm() / (LAGS as f32).sqrt();

@@ -5,11 +5,13 @@
 
 use serde::{Deserialize, Serialize};
 
-const TAILS: f32 = 6.0;
+const TAILS: f32 = 8.0;
 /// The variance mixes the last few innovations, the last few dozen, and the usual.
-const FAST_SHARE: f32 = 0.35;
-const SLOW_SHARE: f32 = 0.35;
-const USUAL_SHARE: f32 = 0.1;
+const FAST_SHARE: f32 = 0.22;
+const SLOW_SHARE: f32 = 0.3;
+const USUAL_SHARE: f32 = 0.28;
+const FAST_READINGS: f32 = 4.0;
+const SLOW_READINGS: f32 = 24.0;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Volatility {
@@ -27,8 +29,8 @@ impl Volatility {
     /// Takes the next innovation and returns its cost.
     pub fn push(&mut self, innovation: f32) -> f32 {
         let (variance, square) = (self.variance(), (innovation * innovation).min(1e8));
-        self.fast += (square - self.fast) / 4.0;
-        self.slow += (square.min(25.0 * variance) - self.slow) / 24.0;
+        self.fast += (square - self.fast) / FAST_READINGS;
+        self.slow += (square.min(25.0 * variance) - self.slow) / SLOW_READINGS;
         (variance.ln() + (TAILS + 1.0) * (1.0 + square / (TAILS * variance)).ln()) / 2.0
     }
 

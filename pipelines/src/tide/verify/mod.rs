@@ -23,8 +23,8 @@ use super::{LEVEL, PROFILE};
 const UNOPPOSED: f64 = 0.8;
 /// Storms distort the tide and roughen the water, and their readings matter most. So a fault that leaves a storm to
 /// explain needs more: this much for each m/s of wind beyond a strong breeze, up to a limit.
-const BREEZE: f64 = 11.0;
-const STORM_ALLOWANCE: f64 = 0.06;
+const BREEZE: f64 = 13.0;
+const STORM_ALLOWANCE: f64 = 0.1;
 const MOST_ALLOWANCE: f64 = 0.8;
 /// A smaller residual, in the gauge's standard deviations, is no event for weather to explain.
 const NOTABLE_SIGMAS: f64 = 2.0;

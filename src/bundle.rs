@@ -44,7 +44,7 @@ impl Bundle {
     /// Reads the files that the config names, and tries each model.
     pub fn from_config(config: &Config) -> Result<Self> {
         let signed = config.pipelines.values().any(|pipeline| pipeline.attestation == Attestation::Signed);
-        let remedy = "this is the key registry: `driftline keygen --help` shows how to begin one";
+        let remedy = "this is the key registry: `driftline keygen --help` shows how to write it";
         let file = config.keys.display();
         let keys = if signed {
             read_text(&config.keys).map_err(|error| usage(format!("{file}: {error}"), remedy))?

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use driftline_client::{PublicKey, SecretKey, check_name};
 use driftline_operators::pipeline::Settings;
+use driftline_operators::registry::parse_toml;
 use driftline_operators::time::{DAY, MINUTE, Time};
 use serde::Deserialize;
 
 use crate::failure::usage;
-use crate::kafka::{Topic, is_topic_name};
+use crate::kafka::{GUARANTEES, Topic, is_topic_name};
 
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -143,13 +144,8 @@ impl Config {
         let file = path.display();
         let text =
             read_text(path).map_err(|error| usage(format!("{file}: {error}"), "name the config file with --config"))?;
-        let mut config: Self = toml::from_str(&text).map_err(|error: toml::de::Error| {
-            // The parser's own report quotes the line, which may hold a password.
-            let line = error.span().map_or(1, |span| 1 + text[..span.start].matches('\n').count());
-            usage(
-                format!("{file}, line {line}: {}", error.message()),
-                "the config.toml that comes with driftline explains every key",
-            )
+        let mut config: Self = parse_toml(&text).map_err(|problem| {
+            usage(format!("{file}, {problem}"), "the config.toml that comes with driftline explains every key")
         })?;
         config.check().map_err(|(key, problem, remedy)| usage(format!("{file}: `{key}`: {problem}"), remedy))?;
         config.resolve_paths(path.parent().unwrap_or(Path::new("")));
@@ -243,6 +239,17 @@ impl Config {
             "set it to 1 or more",
         )?;
         require(!self.pipelines.is_empty(), "pipelines", "there are none", "add a table such as [pipelines.tide]")?;
+        for (property, value) in GUARANTEES {
+            let agrees = self.kafka.properties.get(property).is_none_or(|given| given == value);
+            require(agrees, "kafka.properties", &format!("results depend on {property} being {value}"), "remove it")?;
+        }
+        let location = self.snapshots.location.as_deref().unwrap_or_default();
+        require(
+            !location.contains(":/") || location.starts_with("s3://"),
+            "snapshots.location",
+            "not a kind of storage that driftline knows",
+            "give a folder, or s3://BUCKET/PREFIX",
+        )?;
         let mut peers = BTreeSet::new();
         for peer in &self.cluster.peers {
             let has_port = peer.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());

@@ -15,6 +15,11 @@ impl Cadence {
         self.intervals = [self.intervals[1], self.intervals[2], interval];
     }
 
+    /// Whether so long without a reading is more than a hiccup.
+    pub fn has_missed_several(&self, quiet: Time) -> bool {
+        self.usual() > 0 && quiet / 4 > self.usual()
+    }
+
     /// Zero until two intervals have been seen.
     pub fn usual(&self) -> Time {
         let [a, b, c] = self.intervals;

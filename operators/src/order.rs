@@ -23,6 +23,7 @@ pub enum Action {
     Mute {
         until: Time,
     },
+    Unmute,
     /// Forget all that it has learnt.
     Rebaseline,
     /// Free its state.

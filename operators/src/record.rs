@@ -213,7 +213,9 @@ impl Cause {
                 format!("The stream's {trait} is {percent:.0}% {side} what is usual for these conditions.")
             }
             (Self::Settled, _) => "Whatever remains of the shift is being learnt as the new normal.".into(),
-            (Self::Silence { .. }, AlertState::Firing) => "The stream stopped reporting.".into(),
+            (Self::Silence { .. }, AlertState::Firing) => {
+                "The stream stopped reporting, or its readings are empty.".into()
+            }
             (Self::Silence { .. }, AlertState::Resolved) => "The stream is reporting again.".into(),
             (Self::Closed { because }, _) => format!("Closed, since the stream was {}.", name_of(because)),
         }

@@ -44,9 +44,17 @@ pub struct Registry {
     actors: HashMap<String, Actor>,
 }
 
+/// The parser's own report quotes the line, which may hold a secret.
+pub fn parse_toml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
+    toml::from_str(text).map_err(|error: toml::de::Error| {
+        let line = error.span().map_or(1, |span| 1 + text[..span.start].matches('\n').count());
+        format!("line {line}: {}", error.message())
+    })
+}
+
 impl Registry {
     pub fn parse(text: &str) -> Result<Self, String> {
-        let Grants { actors } = toml::from_str(text).map_err(|error| error.to_string())?;
+        let Grants { actors } = parse_toml(text)?;
         let mut registry = Self::default();
         for (name, grant) in actors {
             let lists = [

@@ -18,6 +18,9 @@ const CAPACITY: usize = 256;
 const OVERTAKINGS: u32 = 3;
 /// A jump in time that one message alone cannot vouch for, and that must not pass the wall clock by as much.
 const LONG_JUMP: Time = DAY;
+/// Among old readings, a jump this long is as likely a mistyped date as an outage. Nobody is waiting for those readings,
+/// so they wait until there is no more room.
+const FAR_JUMP: Time = 7 * DAY;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dropped {
@@ -70,7 +73,9 @@ impl Reorder {
             }
             self.release_while(ready, |this, first| this.is_next(first.time));
         }
-        self.release_while(ready, |this, first| this.is_next(first.time) || this.has_moved_on(first, allowance));
+        self.release_while(ready, |this, first| {
+            this.is_next(first.time) || this.has_moved_on(first, allowance, wall_time)
+        });
 
         if let Some((reached, latest)) = self.last.filter(|(_, delivery)| *delivery == self.deliveries) {
             self.held.retain_mut(|held| {
@@ -90,6 +95,24 @@ impl Reorder {
 
     pub fn held(&self) -> usize {
         self.held.len()
+    }
+
+    /// Whether readings wait for a stream that has been quiet for too long to bear them out.
+    pub fn is_overdue(&self, quiet: Time, wall_time: Time) -> bool {
+        let mut cadence = self.cadence;
+        if self.last.is_none() {
+            self.held.iter().zip(self.held.iter().skip(1)).for_each(|(a, b)| cadence.observe(b.time - a.time));
+        }
+        cadence.has_missed_several(quiet) && self.held.front().is_some_and(|first| self.is_credible(first, wall_time))
+    }
+
+    /// Ends the wait, except for readings that may be wild.
+    pub fn give_up(&mut self, wall_time: Time, ready: &mut Readings) {
+        self.release_while(ready, |this, first| this.is_credible(first, wall_time));
+    }
+
+    fn is_credible(&self, first: &Held, wall_time: Time) -> bool {
+        first.time <= wall_time && self.reached().is_none_or(|reached| first.time - reached <= LONG_JUMP)
     }
 
     /// Ends every wait.
@@ -118,7 +141,12 @@ impl Reorder {
     }
 
     /// Whether the hole before `first` has had its chance to be filled.
-    fn has_moved_on(&self, first: &Held, allowance: Time) -> bool {
+    fn has_moved_on(&self, first: &Held, allowance: Time, wall_time: Time) -> bool {
+        let is_far =
+            self.reached().is_some_and(|reached| first.time - reached > FAR_JUMP.max(100 * self.cadence.usual()));
+        if is_far && self.cadence.usual() > 0 && first.time < wall_time - LONG_JUMP {
+            return self.held.len() > CAPACITY;
+        }
         let backs_first = |witness: &Held| match self.last {
             None => true,
             Some((last, delivery)) if delivery == first.delivery && first.time - last <= LONG_JUMP => true,
@@ -184,6 +212,12 @@ mod tests {
     fn a_clock_that_jumps_past_the_present_is_not_followed() {
         let wild: Vec<_> = (0..20).map(|step| WILD + 10 * step).collect();
         assert_eq!(after_an_hour(&[&wild[..], &[70]].concat(), 60 * MINUTE), (vec![70], wild));
+    }
+
+    #[test]
+    fn a_day_of_old_readings_with_the_wrong_year_strands_nothing() {
+        let wild: Vec<_> = (0..144).map(|step| WILD + 10 * step).collect();
+        assert_eq!(after_an_hour(&[&wild[..], &[70, 80, 90]].concat(), 100 * YEAR), (vec![70, 80, 90], wild));
     }
 
     #[test]

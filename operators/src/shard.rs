@@ -216,6 +216,7 @@ impl Shard {
             Action::Mute { until } => {
                 Arc::make_mut(&mut self.residents[known?].stream).mute(&pipeline, *until, wall_time, records)
             }
+            Action::Unmute => Arc::make_mut(&mut self.residents[known?].stream).unmute(wall_time),
             Action::Rebaseline => {
                 self.residents[known?].start_afresh(&mut self.contribution).rebaseline(&pipeline, records)
             }
@@ -223,6 +224,17 @@ impl Shard {
             Action::Inspect => return known,
         }
         Ok(self.slots[&order.stream])
+    }
+
+    /// Ends the wait of readings whose stream has gone quiet.
+    pub fn release_overdue(&mut self, wall_time: Time, behind: &[i32], output: &mut Output) -> Result<(), ModelError> {
+        for (slot, Resident { stream, ready, .. }) in self.residents.iter_mut().enumerate() {
+            if stream.due(&self.pipeline, wall_time, behind) == Some(Due::Release) {
+                Arc::make_mut(stream).release(wall_time, ready);
+                self.active.push(slot);
+            }
+        }
+        self.process(Vec::new(), false, output)
     }
 
     /// Acts on the wall clock: raises silence alerts, and retires streams.
@@ -236,7 +248,7 @@ impl Shard {
                         .guarded(pipeline, &mut output.records, |monitor, context| monitor.fall_silent(context));
                 }
                 Some(Due::Retirement) => resident.start_afresh(contribution).retire(pipeline, &mut output.records),
-                Some(Due::Oblivion) | None => {}
+                Some(Due::Release | Due::Oblivion) | None => {}
             }
             due != Some(Due::Oblivion)
         });

@@ -41,6 +41,8 @@ struct Heard {
 /// What the passing of time calls for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Due {
+    /// Of readings that wait for others.
+    Release,
     Silence,
     Retirement,
     Oblivion,
@@ -185,6 +187,10 @@ impl Stream {
         self.reorder.flush(ready);
     }
 
+    pub fn release(&mut self, wall_time: Time, ready: &mut Readings) {
+        self.reorder.give_up(wall_time, ready);
+    }
+
     fn start_monitor(&mut self, pipeline: &Pipeline) {
         self.life = Life::Monitored(Box::new(Monitor::new(pipeline)));
         self.front_end = Some(pipeline.domain.front_end());
@@ -205,10 +211,12 @@ impl Stream {
                 (quiet > RETIRED_FOR + pipeline.settings.retire_after.unwrap_or(0)).then_some(Due::Oblivion)
             }
             _ if pipeline.settings.retire_after.is_some_and(|limit| quiet > limit) => Some(Due::Retirement),
-            Life::Monitored(monitor) => {
-                // A device that sends a day's readings at a time is heard from once a day.
-                (quiet > 2 * self.heard.span && monitor.would_fall_silent(pipeline, quiet)).then_some(Due::Silence)
+            // A device that sends a day's readings at a time is heard from once a day.
+            Life::Monitored(_) if quiet <= pipeline.settings.least_silence.max(2 * self.heard.span) => None,
+            Life::Monitored(_) if self.reorder.is_overdue(quiet, wall_time) => {
+                (quiet > pipeline.settings.reorder_allowance).then_some(Due::Release)
             }
+            Life::Monitored(monitor) => monitor.would_fall_silent(pipeline, quiet).then_some(Due::Silence),
             Life::Quarantined => None,
         }
     }
@@ -218,6 +226,10 @@ impl Stream {
             self.guarded(pipeline, records, |monitor, context| monitor.close_alerts(Closure::Muted, context));
         }
         self.muted_until = Some(until);
+    }
+
+    pub fn unmute(&mut self, wall_time: Time) {
+        self.muted_until = self.muted_until.map(|until| until.min(wall_time));
     }
 
     pub fn rebaseline(&mut self, pipeline: &Pipeline, records: &mut Vec<Record>) {
@@ -280,7 +292,11 @@ fn refusal_of(first: &Dropped, count: usize) -> Refusal {
             Reason::Late.because(format!("{dropped}: the stream already has one for that time"))
         }
         Some(reached) => {
-            let remedy = "send readings oldest first, or raise `reorder_minutes`";
+            let remedy = if reached - first.time > DAY {
+                "send readings oldest first; if that date is wrong, mend the clock or the file, and rebaseline the stream"
+            } else {
+                "send readings oldest first, or raise `reorder_minutes`"
+            };
             Reason::Late.because(format!("{dropped}: the stream had reached {}; {remedy}", timestamp(reached)))
         }
         None => {

@@ -31,10 +31,10 @@ pub struct Pool {
 }
 
 impl Pool {
-    /// The share of the latest steps that were observed, once there are any.
+    /// The share of the latest steps that were observed, once they fill a window.
     pub fn coverage(&self, manifest: &Manifest) -> Option<f64> {
         let missing: usize = self.strides.iter().map(|stride| stride.missing).sum();
-        (!self.strides.is_empty()).then(|| 1.0 - missing as f64 / (self.strides.len() * manifest.stride) as f64)
+        (self.strides.len() * manifest.stride == manifest.window).then(|| 1.0 - missing as f64 / manifest.window as f64)
     }
 
     /// Takes one stride's outputs, `[stride, width]`, and gives the window that ends with it, once there is one.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use driftline_operators::model::runtime;
 use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 
 use super::ConfigFile;
 use crate::cluster::peer;
@@ -15,11 +16,17 @@ use crate::engine::{lease, verifier};
 use crate::failure::{Usage, usage};
 use crate::kafka::Catalogue;
 
+/// An engine that is stopped together with its peers needs them for its last snapshot.
+const PEER_LINGERS: Duration = Duration::from_secs(3);
+
 /// Neither kind holds anything that must be saved.
-fn exit_on_signals() -> Result<()> {
-    for signal in [SIGTERM, SIGINT] {
-        signal_hook::flag::register_conditional_shutdown(signal, 0, std::sync::Arc::new(true.into()))?;
-    }
+fn exit_on_signals(after: Duration) -> Result<()> {
+    let mut signals = Signals::new([SIGTERM, SIGINT])?;
+    std::thread::spawn(move || {
+        signals.forever().next();
+        std::thread::sleep(after);
+        crate::exit(0)
+    });
     Ok(())
 }
 
@@ -31,7 +38,7 @@ pub struct Verifier {
 
 impl Verifier {
     pub fn run(self) -> Result<()> {
-        exit_on_signals()?;
+        exit_on_signals(Duration::ZERO)?;
         let config = self.config.load()?;
         let (kafka, key) = (&config.kafka, config.load_engine_key()?);
         let serve = || {
@@ -68,7 +75,7 @@ pub struct Peer {
 
 impl Peer {
     pub fn run(self) -> Result<()> {
-        exit_on_signals()?;
+        exit_on_signals(PEER_LINGERS)?;
         let key = load_key(&self.key, "give --key a copy of the engine's key, which is in its `state_dir`")?;
         runtime::load(None)?;
         let unusable =

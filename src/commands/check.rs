@@ -1,9 +1,10 @@
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use driftline_operators::model::runtime;
 
 use super::ConfigFile;
 use crate::bundle::Bundle;
 use crate::cluster;
+use crate::engine::snapshot;
 use crate::failure::usage;
 use crate::kafka::Catalogue;
 use crate::storage::Store;
@@ -49,12 +50,14 @@ impl Check {
 
         let store = Store::open(&config)?;
         store.put("check", "driftline can write here".into()).and_then(|()| store.delete("check"))?;
+        snapshot::last_bundle(&store)?.map_or(Ok(()), |last| bundle.check_follows(&last, &config.forget_pipelines))?;
         println!("ok  storage {}, snapshots: {}", store.location, store.snapshots()?.len());
         let topics = config.kafka.topics_with(&bundle.topics);
-        let missing =
-            Catalogue::new(&config.kafka)?.missing(&topics).context("see `kafka.brokers`, or use --offline")?;
+        let missing = Catalogue::new(&config.kafka)?
+            .missing(&topics)
+            .map_err(|error| anyhow!("{error:#}\n  help: see `kafka.brokers`, or use --offline"))?;
         println!(
-            "ok  Kafka {}, which has {} of the {} topics; `run` makes the rest",
+            "ok  Kafka {}, which has {} of the {} topics; `run` makes any that are missing",
             config.kafka.brokers,
             topics.len() - missing.len(),
             topics.len()
@@ -67,7 +70,7 @@ impl Check {
             )
         );
         for peer in &config.cluster.peers {
-            cluster::probe(peer, &config.load_engine_key()?).context("see `cluster.peers`")?;
+            cluster::probe(peer, &config.load_engine_key()?)?;
             println!("ok  peer {peer}");
         }
         Ok(())

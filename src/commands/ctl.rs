@@ -88,7 +88,7 @@ impl Ctl {
         let client = self.access.connect()?;
         let command = match self.action {
             Action::Mute { target, span } => Command::Mute { target, until: time::now().saturating_add(span) },
-            Action::Unmute(target) => Command::Mute { target, until: 0 },
+            Action::Unmute(target) => Command::Unmute(target),
             Action::Rebaseline(target) => Command::Rebaseline(target),
             Action::Retire(target) => Command::Retire(target),
             Action::Import { file } => {

@@ -7,7 +7,9 @@ use driftline_operators::registry::{Grant, Grants};
 use crate::failure::usage;
 
 #[derive(clap::Args)]
-#[command(after_help = "To begin a key registry, or add to one:\n  driftline keygen --actor harbour-7 >> keys.toml")]
+#[command(
+    after_help = "To begin a key registry, or add to one:\n  driftline keygen --actor harbour-7 >> keys.toml\n\nTo rotate, make a second key with --out, and add the key that it prints to the actor's `public_keys`."
+)]
 pub struct Keygen {
     /// Who will sign with it
     #[arg(long, value_name = "NAME")]

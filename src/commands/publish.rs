@@ -2,7 +2,7 @@ use std::io::{BufWriter, StdoutLock, Write};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use driftline_client::{Decoder, check_name};
 use driftline_operators::domain::Channel;
 use serde_json::{Map, Value};
@@ -131,14 +131,14 @@ impl Publish {
             .and_then(|()| sender.finish());
         read?.iter().for_each(|assumption| eprintln!("Assumed: {assumption}"));
         sent?;
-        let place = if let Way::Kafka(_, topic) = &sender.way { topic } else { "standard output" };
+        let done = if let Way::Kafka(_, topic) = &sender.way { format!("Sent to {topic}") } else { "Printed".into() };
         eprintln!(
-            "Sent {} readings in {} messages to {place} in {:.2?}",
+            "{done} in {:.2?}. Readings: {}, messages: {}",
+            sender.began.elapsed(),
             sender.readings,
-            sender.messages,
-            sender.began.elapsed()
+            sender.messages
         );
-        ensure!(bad_lines == 0, "{bad_lines} lines could not be read, and were left out; all others were sent");
+        ensure!(bad_lines == 0, "lines left out because they could not be read: {bad_lines}; all others were sent");
         Ok(())
     }
 
@@ -157,7 +157,7 @@ impl Publish {
             let topic = config.input_topic(&self.pipeline);
             Catalogue::new(&config.kafka)?
                 .ensure(std::slice::from_ref(&topic))
-                .context("nothing was sent; see --brokers")?;
+                .map_err(|error| anyhow!("{error:#}\n  help: see --brokers; nothing was sent"))?;
             Way::Kafka(Outbox::new(&config.kafka)?, topic)
         };
         Ok(Sender { way, rate: self.rate, began: Instant::now(), messages: 0, readings: 0 })

@@ -32,6 +32,7 @@ pub enum Command {
         #[serde(with = "rfc3339")]
         until: Time,
     },
+    Unmute(Target),
     Rebaseline(Target),
     Retire(Target),
     /// One part of what `replay --save-state` wrote, which is stored under its hash.
@@ -52,6 +53,7 @@ impl Command {
         match self {
             Self::Inspect(target) => order(target, Action::Inspect),
             Self::Mute { target, until } => order(target, Action::Mute { until: *until }),
+            Self::Unmute(target) => order(target, Action::Unmute),
             Self::Rebaseline(target) => order(target, Action::Rebaseline),
             Self::Retire(target) => order(target, Action::Retire),
             Self::Import { sha256 } => import_orders(&store.get_file(sha256)?, bundle),

@@ -103,7 +103,7 @@ impl Committer<'_> {
         let (engine, collected, is_first) = (self.engine, Instant::now(), self.rerun.is_some());
         let entry = EpochEntry { digest: digest(&outputs), ..live.entry.clone() };
         let mut records = self.rerun.take().map(|rerun| rerun.reconcile(&mut self.ledger)).unwrap_or_default();
-        records.extend(self.about_the_engine(&live));
+        records.extend(self.about_the_engine(&live, &outputs));
         for (number, output) in outputs.iter_mut().enumerate() {
             records.append(&mut output.records);
             let (pipeline, topic) = (&epoch.setup.pipelines[number].name, &live.in_force.bundle.topics[number]);
@@ -173,12 +173,14 @@ impl Committer<'_> {
         Ok(())
     }
 
-    fn about_the_engine(&self, live: &Live) -> Vec<Record> {
+    fn about_the_engine(&self, live: &Live, outputs: &[Output]) -> Vec<Record> {
         let EpochEntry { number, wall_time, setup, command, .. } = &live.entry;
         let loss = |loss| audit_record(Kind::Loss, json!({"summary": loss}), *number, *wall_time);
         let mut records: Vec<_> = live.losses.iter().map(loss).collect();
         let asked = command.as_ref().zip(live.request.as_ref().map(|request| request.by.as_str()));
-        let command = asked.or(live.is_new_setup.then_some((&Command::Reload, "start")));
+        let mut replies = outputs.iter().flat_map(|output| &output.replies).peekable();
+        let took_effect = replies.peek().is_none() || replies.any(|reply| reply.state.is_ok());
+        let command = asked.filter(|_| took_effect).or(live.is_new_setup.then_some((&Command::Reload, "start")));
         records.extend(command.map(|(command, by)| command.record(by, *number, *wall_time, setup)));
         if live.is_new_setup {
             let forgotten =

@@ -1,5 +1,7 @@
 //! The engine's side of a command: checks it, waits for its epoch, and words the answer.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use driftline_operators::output::Output;
@@ -13,6 +15,7 @@ use crate::bundle::Bundle;
 use crate::config::Config;
 use crate::kafka::Catalogue;
 
+const WAIT_FOR_READINESS: Duration = Duration::from_secs(5);
 const REJECTIONS_KEPT: usize = 2000;
 const REJECTIONS_SHOWN: usize = 10;
 
@@ -21,6 +24,10 @@ impl Engine {
     pub fn obey(&self, command: Command, attachment: &Bytes, by: String) -> Result<Value> {
         // So that two reloads cannot both be checked against the same setup.
         let _turn = self.commanding.lock();
+        let asked = Instant::now();
+        while self.readiness().is_err() && asked.elapsed() < WAIT_FOR_READINESS {
+            std::thread::sleep(Duration::from_millis(50));
+        }
         self.readiness().map_err(|why| anyhow!("the engine is {why}; try again once /readyz passes"))?;
         if let Command::Import { sha256 } = &command {
             import_orders(attachment, &self.in_force().bundle).context("cannot import this file")?;
@@ -86,7 +93,7 @@ impl Engine {
                 state["recent_rejections"] = rejections.into();
                 Ok(state)
             }
-            Command::Mute { .. } | Command::Rebaseline(_) | Command::Retire(_) => {
+            Command::Mute { .. } | Command::Unmute(_) | Command::Rebaseline(_) | Command::Retire(_) => {
                 states.next().expect("each order gets a reply")
             }
         }

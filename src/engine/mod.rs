@@ -10,7 +10,7 @@ pub mod progress;
 mod reconcile;
 mod recover;
 pub mod results;
-mod snapshot;
+pub mod snapshot;
 mod state_dir;
 mod term;
 pub mod verifier;
@@ -120,8 +120,12 @@ impl Engine {
             self.enter(Phase::Recovering);
             self.requests.lock().try_iter().for_each(drop);
             let Err(error) = outcome else { continue };
+            if self.is_stopping() {
+                tracing::warn!("stopping without a last snapshot; the next start will recover: {error:#}");
+                break;
+            }
             lost_since = error.is::<Lost>().then(|| lost_since.unwrap_or_else(Instant::now));
-            let is_final = error.is::<Usage>() || error.is::<Fatal>() || self.is_stopping();
+            let is_final = error.is::<Usage>() || error.is::<Fatal>();
             if is_final || lost_since.is_some_and(|since| since.elapsed() > LOSS_DEADLINE) {
                 return Err(error);
             }

@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Engine;
 use super::ledger::Ledger;
+use crate::bundle::Bundle;
 use crate::kafka::Spans;
+use crate::storage::Store;
 use crate::storage::sealed::{self, Damaged};
 
 /// How much work a restart may have to redo.
@@ -69,6 +71,20 @@ impl Snapshot {
         }
         engine.store.put(&format!("{}/manifest", self.name), sealed::seal(&self.manifest))
     }
+}
+
+/// What the engine last ran with, as far as the storage shows.
+pub fn last_bundle(store: &Store) -> Result<Option<Bundle>> {
+    let open = |name: &String| {
+        let manifest: Manifest = sealed::open(&store.get(&format!("{name}/manifest"))?)?;
+        Bundle::open(&manifest.setup, |hash| store.get_file(hash))
+    };
+    store
+        .snapshots()?
+        .iter()
+        .map(open)
+        .find(|opened| !opened.as_ref().is_err_and(|error| error.is::<Damaged>()))
+        .transpose()
 }
 
 pub fn condemn(engine: &Engine, name: &str, damage: &anyhow::Error) {

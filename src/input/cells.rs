@@ -35,6 +35,9 @@ impl Times {
             }
             Some(format) => {
                 let parts = strtime::parse(format, cell).map_err(|_| unreadable(format))?;
+                if parts.year().is_some_and(|year| year < 100) {
+                    return Err(format!("the year in {cell:?} has two digits; write it as %y in --time-format"));
+                }
                 return match parts.to_timestamp() {
                     Ok(instant) => Ok(instant.as_microsecond()),
                     Err(_) => self.place(parts.to_datetime().map_err(|_| unreadable(format))?, None),
@@ -46,6 +49,11 @@ impl Times {
         let zoned = cell.get(10..).is_some_and(|clock| clock.contains(['Z', 'z', '+', '-']));
         if zoned && let Ok(instant) = cell.parse::<jiff::Timestamp>() {
             return Ok(instant.as_microsecond());
+        }
+        if cell.len() > 8 && cell.parse::<f64>().is_ok() {
+            return Err(format!(
+                "the time {cell:?} is a bare number; give --time-format unix, or another --column timestamp=HEADING"
+            ));
         }
         let in_utc = [" UTC", " GMT", "Z"].iter().find_map(|zone| cell.strip_suffix(zone));
         let civil = self.civil(in_utc.unwrap_or(cell)).ok_or_else(|| {
@@ -108,8 +116,8 @@ pub fn number(cell: &str, decimal_comma: bool) -> Result<f64, String> {
 pub fn scale(from: &str, to: &str) -> Option<f64> {
     const UNITS: [(&[&str], &str, f64); 14] = [
         (&["meters", "metres", "meter", "metre"], "m", 1.0),
-        (&["cm"], "m", 0.01),
-        (&["mm"], "m", 0.001),
+        (&["cm", "centimeters", "centimetres"], "m", 0.01),
+        (&["mm", "millimeters", "millimetres"], "m", 0.001),
         (&["ft", "feet"], "m", 0.3048),
         (&["kn", "kt", "kts", "knots"], "m/s", 1852.0 / 3600.0),
         (&["km/h"], "m/s", 1.0 / 3.6),

@@ -8,7 +8,7 @@ mod table;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use driftline_client::check_name;
 use driftline_operators::domain::Channel;
 use driftline_operators::feed::Origin;
@@ -97,28 +97,21 @@ impl Files<'_> {
             .with_style(ProgressStyle::with_template("{bar:40} {bytes}/{total_bytes}, {eta} left")?);
         let mut assumptions = BTreeSet::new();
         for (source, path) in (0..).zip(self.paths) {
-            let read = Lines::open(path, &progress).map_err(Into::into).and_then(|mut lines| {
-                let mut take =
-                    |lines: &Lines, item: Item| take(Origin { source, position: lines.number() }, lines.line(), item);
+            let lines = Lines::open(path, &progress).map_err(|error| usage(error, "check the path"));
+            let read = lines.and_then(|mut lines| {
+                let mut take = |position, line: &[u8], item: Item| take(Origin { source, position }, line, item);
                 if !lines.advance()? {
-                    bail!("it is empty");
+                    return Err(usage("it is empty", "check the path"));
                 }
-                if matches!(lines.line().trim_ascii(), b"[" | b"{" | [b'[', b'{', ..]) {
-                    return Err(usage(
-                        "it is one JSON document",
-                        "put each message on a line of its own, as `jq -c` does",
-                    ));
+                match lines.line().trim_ascii() {
+                    b"[" | b"{" | [b'[', b'{', ..] => Err(not_messages()),
+                    [b'{', ..] => read_messages(&mut lines, &mut take),
+                    _ => {
+                        let mut take = |lines: &Lines, item: Item| take(lines.number(), lines.line(), item);
+                        self.read_table(path, &mut lines, &mut take)
+                            .map(|table| assumptions.extend(table.assumptions()))
+                    }
                 }
-                if !lines.line().trim_ascii_start().starts_with(b"{") {
-                    return self
-                        .read_table(path, &mut lines, &mut take)
-                        .map(|table| assumptions.extend(table.assumptions()));
-                }
-                take(&lines, Item::Message)?;
-                while lines.advance()? {
-                    take(&lines, Item::Message)?;
-                }
-                Ok(())
             });
             read.with_context(|| path.display().to_string())?;
         }
@@ -171,7 +164,10 @@ impl Files<'_> {
                 Err(Mismatch::NoTime) => {}
                 Err(Mismatch::NoChannel(name)) => {
                     failure = usage(
-                        format!("the header on line {line} has no column for `{name}`"),
+                        format!(
+                            "the header on line {line} has no column for `{name}`: {:.300}",
+                            String::from_utf8_lossy(lines.line()).escape_debug().to_string()
+                        ),
                         format!("name it with --column {name}=HEADING"),
                     );
                 }
@@ -185,4 +181,28 @@ impl Files<'_> {
         }
         Err(failure)
     }
+}
+
+fn not_messages() -> anyhow::Error {
+    usage(
+        "it is JSON, but not messages with `stream` and `readings`, one to a line",
+        "give a table instead, such as a CSV download",
+    )
+}
+
+/// Nothing is taken until a line looks like a message, since the rejections of a key file would quote it.
+fn read_messages(lines: &mut Lines, take: &mut impl FnMut(i64, &[u8], Item) -> Result<()>) -> Result<()> {
+    let mut leading = Vec::new();
+    while memchr::memmem::find(lines.line(), b"\"stream\"").is_none() {
+        leading.push((lines.number(), lines.line().to_vec()));
+        if leading.len() == PATIENCE || !lines.advance()? {
+            return Err(not_messages());
+        }
+    }
+    leading.iter().try_for_each(|(number, line)| take(*number, line, Item::Message))?;
+    take(lines.number(), lines.line(), Item::Message)?;
+    while lines.advance()? {
+        take(lines.number(), lines.line(), Item::Message)?;
+    }
+    Ok(())
 }

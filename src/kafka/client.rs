@@ -32,7 +32,7 @@ const TUNING: [(&str, &str); 8] = [
 ];
 
 /// These come after them, since results depend on them.
-const GUARANTEES: [(&str, &str); 6] = [
+pub const GUARANTEES: [(&str, &str); 6] = [
     ("enable.idempotence", "true"),
     // Java's, so that every client sends a stream to the same partition.
     ("partitioner", "murmur2_random"),

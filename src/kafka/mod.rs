@@ -11,6 +11,7 @@ mod topics;
 
 use driftline_operators::record::Kind;
 
+pub use self::client::GUARANTEES;
 pub use self::position::{Span, Spans, gone};
 pub use self::queue::Queue;
 pub use self::rereader::Rereader;

@@ -59,7 +59,8 @@ impl Source {
         let (catalogue, (report, surveys)) = (Catalogue::new(kafka)?, sync_channel(0));
         let topics: Vec<_> = inputs.iter().map(|input| input.topic.clone()).collect();
         std::thread::Builder::new().name("surveyor".into()).spawn(move || {
-            while report.send((Instant::now(), catalogue.extents(&topics))).is_ok() {
+            let survey = || catalogue.extents(&topics).inspect_err(|error| tracing::warn!("{error:#}"));
+            while report.send((Instant::now(), survey())).is_ok() {
                 std::thread::sleep(SURVEY_INTERVAL);
             }
         })?;

@@ -42,19 +42,18 @@ impl Store {
                 "give a folder that driftline may write to, or s3://BUCKET/PREFIX",
             )
         };
-        let (objects, folder): (Box<dyn ObjectStore>, _) = match location.split_once("://") {
+        let (objects, folder): (Box<dyn ObjectStore>, _) = match location.strip_prefix("s3://") {
             None => {
                 std::fs::create_dir_all(&location).map_err(|error| wrong(&error))?;
                 (Box::new(LocalFileSystem::new_with_prefix(&location)?.with_fsync(true)), Some(location.clone().into()))
             }
-            Some(("s3", rest)) => {
+            Some(rest) => {
                 let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
                 // The engine retries whole snapshots and recoveries itself.
                 let retry = RetryConfig { max_retries: 3, ..RetryConfig::default() };
                 let bucket = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry).build();
                 (Box::new(PrefixStore::new(bucket.map_err(|error| wrong(&error))?, prefix)), None)
             }
-            Some(_) => return Err(wrong(&"not a kind of storage that driftline knows")),
         };
         Ok(Self {
             objects,

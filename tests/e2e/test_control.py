@@ -176,9 +176,10 @@ def test_a_backfill_gives_history_and_pages_nobody(site, story):
 
 
 def test_silence_fires_once_resolves_and_ends_in_retirement(site):
-    site.configure("pipelines.tide", silence_minutes=0, reorder_minutes=0)
+    # Its readings all come within the allowance, so they are still waiting when it falls silent.
+    site.configure("pipelines.tide", silence_minutes=0, reorder_minutes=0.1)
     chain, start = Chain(site.actor, "pier"), datetime.now(UTC) - timedelta(hours=1)
-    site.send(seconds_apart(chain, 20, start))
+    site.send(seconds_apart(chain, 5, start))
     site.start().ready()
     [silence] = wait_for("a silence alert", lambda: site.records("alerts"))
     assert (silence["kind"], silence["state"]) == ("silence", "firing")
@@ -186,7 +187,7 @@ def test_silence_fires_once_resolves_and_ends_in_retirement(site):
 
     site.configure("pipelines.tide", silence_minutes=1, retire_after_days=3 / 86_400)
     site.command("ctl", "reload")
-    site.send(seconds_apart(chain, 5, start + timedelta(minutes=2)))
+    site.send(seconds_apart(chain, 20, start + timedelta(minutes=2)))
     wait_for("retirement", lambda: site.command("inspect", *on("pier"))["status"] == "retired")
     assert [(alert["id"], alert["state"]) for alert in site.records("alerts")] == [
         (silence["id"], "firing"),
@@ -203,4 +204,6 @@ def test_inspect_explains_a_sparse_stream_and_a_rejected_one(site):
     assert [record["reason"] for record in site.command("inspect", *on("new"))["recent_rejections"]] == [
         "unknown_actor"
     ]
-    assert "no message" in site.command("inspect", *on("absent"), code=1)["error"]
+    assert "no message" in site.command("ctl", "retire", *on("absent"), code=1)["error"]
+    assert site.command("ctl", "unmute", *on("gauge-0"))["status"] == "monitored"
+    assert commands(site) == ["reload", "unmute"]

@@ -130,3 +130,27 @@ def test_a_bad_config_names_its_cause_and_no_secret(tmp_path, line, cause):
 
 def test_the_annotated_config_shows_the_defaults(table):
     assert replay("--config", ROOT / "config.toml", "-", stdin=table) == replay("-", stdin=table)
+
+
+@pytest.mark.parametrize("first_empty", [0, 5000])
+def test_empty_readings_are_a_silence(table, first_empty):
+    emptied = with_levels(table, lambda number, level: "" if first_empty <= number < 6000 else level)
+    silences = [alert for alert in of_type("alert", replay("-", stdin=emptied)) if alert["kind"] == "silence"]
+    assert [alert["state"] for alert in silences] == ["firing", "resolved"]
+    assert silences[0]["time"] < "2020-01-22" and silences[1]["time"] == "2020-01-26T00:00:00Z"
+
+
+def test_rows_with_the_wrong_year_cost_only_themselves(table):
+    lines = table.splitlines()
+    lines[500:600] = [line.replace("2020", "2021") for line in lines[500:600]]
+    records = replay("-", stdin="\n".join(lines))
+    assert {record["reason"] for record in of_type("rejected", records)} == {"wild_timestamp"}
+    assert "flatline" in {verdict["fault"] for verdict in of_type("verdict", records)}
+
+
+def test_a_key_file_in_the_wrong_place_is_never_quoted(tmp_path):
+    driftline("keygen", "--actor", "a", cwd=tmp_path)
+    seed = json.loads((tmp_path / "a.key").read_text())["seed"]
+    for options in [["a.key"], ["--keys", "a.key", "-"], ["--config", "a.key", "-"]]:
+        done = driftline("replay", "--pipeline", "tide", *options, cwd=tmp_path, code=2)
+        assert seed[:16] not in done.stdout + done.stderr

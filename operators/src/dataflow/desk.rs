@@ -78,7 +78,9 @@ impl Desk {
             // The encoder ran on every batch size when it was loaded, so no reading can cause this.
             shard.process(own, input.last, output).expect("the encoder failed");
             if input.sweep {
-                shard.sweep(input.wall_time, &input.feeds[number].behind, output);
+                let behind = &input.feeds[number].behind;
+                shard.release_overdue(input.wall_time, behind, output).expect("the encoder failed");
+                shard.sweep(input.wall_time, behind, output);
             }
             contributions.push((generation(shard.pipeline()), std::mem::take(&mut shard.contribution)));
         }

@@ -53,6 +53,8 @@ pub struct Monitor {
     pool: Pool,
     occupancy: Occupancy,
     newest: Time,
+    /// The latest reading that had every required channel.
+    last_measured: Time,
     /// `None` at first, and after a pause that an operator asked for.
     cadence: Option<Cadence>,
     /// Only the reading after a gap closes more than one.
@@ -81,6 +83,7 @@ impl Monitor {
             pool: Pool::default(),
             occupancy: Occupancy::new(&manifest.baseline.occupancy),
             newest: 0,
+            last_measured: 0,
             cadence: None,
             windows_closed_by_newest: 0,
             surprise: Calibration::new(profile.starting_surprise, reading_budget, SURPRISE_BLOCK_STRIDES * stride),
@@ -135,8 +138,8 @@ impl Monitor {
         let width = profile.channels.len();
         while !self.history.has_stride(&context.pipeline.model.manifest) {
             let Some(&time) = readings.times.get(*next) else { return false };
-            self.reach(time, context);
             let values = &readings.values[*next * width..][..width];
+            self.reach(time, values, context);
             if let Some(observation) = context.front_end.push(time, values, &mut self.history.steps) {
                 self.judge_reading(observation, profile.least_surprise, context);
             }

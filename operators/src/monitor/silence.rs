@@ -8,24 +8,27 @@ use crate::pipeline::Pipeline;
 use crate::record::Cause;
 use crate::time::{SECOND, Time};
 
-/// How many readings in a row a stream must miss.
-const SILENT_INTERVALS: Time = 4;
-
 impl Monitor {
-    /// Moves on to a reading's time.
-    pub(super) fn reach(&mut self, time: Time, context: &mut Context) {
-        let (before, interval) = (self.newest, time - self.newest);
-        (self.newest, self.windows_closed_by_newest) = (time, 0);
-        if self.would_fall_silent(context.pipeline, interval) {
-            self.announce_silence(Transition::Fired, before, context);
+    /// Moves on to a reading. One that lacks a required channel does not end a silence: loggers outlive their sensors.
+    pub(super) fn reach(&mut self, time: Time, values: &[f64], context: &mut Context) {
+        let before = std::mem::replace(&mut self.newest, time);
+        self.windows_closed_by_newest = 0;
+        let Some(mut cadence) = self.cadence else {
+            return (self.cadence, self.last_measured) = (Some(Cadence::default()), time);
+        };
+        if self.would_fall_silent(context.pipeline, time - self.last_measured) {
+            self.fall_silent(context);
         }
-        if self.is_open(AlertKind::Silence) {
-            self.announce_silence(Transition::Resolved, before, context);
+        let mut channels = context.pipeline.profile().channels.iter().zip(values);
+        if channels.all(|(channel, value)| !channel.required || !value.is_nan()) {
+            if self.is_open(AlertKind::Silence) {
+                self.announce_silence(Transition::Resolved, context);
+            }
+            cadence.observe(time - std::mem::replace(&mut self.last_measured, time));
+        } else if cadence.usual() == 0 {
+            cadence.observe(time - before);
         }
-        match &mut self.cadence {
-            Some(cadence) => cadence.observe(interval),
-            unknown => *unknown = Some(Cadence::default()),
-        }
+        self.cadence = Some(cadence);
     }
 
     pub(super) fn usual_interval(&self) -> Option<Time> {
@@ -35,15 +38,16 @@ impl Monitor {
     /// Whether so long without a reading calls for an alert that is not yet firing.
     pub fn would_fall_silent(&self, pipeline: &Pipeline, quiet: Time) -> bool {
         quiet > pipeline.settings.least_silence
-            && self.usual_interval().is_some_and(|usual| quiet > SILENT_INTERVALS * usual)
+            && self.cadence.is_some_and(|cadence| cadence.has_missed_several(quiet))
             && !self.is_open(AlertKind::Silence)
     }
 
     pub fn fall_silent(&mut self, context: &mut Context) {
-        self.announce_silence(Transition::Fired, self.newest, context);
+        self.announce_silence(Transition::Fired, context);
     }
 
-    fn announce_silence(&mut self, transition: Transition, since: Time, context: &mut Context) {
+    fn announce_silence(&mut self, transition: Transition, context: &mut Context) {
+        let since = self.last_measured;
         let cause =
             Cause::Silence { usual_interval_seconds: self.usual_interval().unwrap_or(0) as f64 / SECOND as f64 };
         self.announce(AlertKind::Silence, transition, Episode { onset: since, fired: since }, cause, context);

@@ -34,8 +34,8 @@ CENTROIDS = np.array(CODEBOOK["centroids"], dtype=np.float32)
 STATES, WINDOW, STRIDE = MANIFEST["states"], MANIFEST["window"], MANIFEST["stride"]
 CONTEXT = sum(state["rows"] for state in STATES)
 RECENT_WINDOWS = 60
-# The fastest of the sizes tried: larger batches fall out of the cache.
-WHOLE_BATCH, STREAMING_BATCH = 2, 32
+# The fastest sizes from 1 to 64. One whole window is a large product already, and more fall out of the cache.
+WHOLE_BATCH, STREAMING_BATCH = 1, 16
 
 Floats = NDArray[np.float32]
 

@@ -87,7 +87,7 @@ def latency(broker: Broker, scratch: Path, workload: Workload, rate: float) -> t
     """p50 and p99 in ms at `rate` readings a second: from when a message was due, however late it was sent."""
     readings, interval = load(broker, []), workload.readings / len(workload.messages) / rate
     with deploy(broker, scratch, workload, readings) as site:
-        engine, producer, sent = site.start().ready(), broker.producer(linger_ms=2), 0
+        engine, producer, sent = site.start().ready(), broker.producer(), 0
         producer.list_topics(readings)
         began = time.monotonic() + 1
 

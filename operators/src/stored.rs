@@ -8,7 +8,12 @@ use serde::{Deserialize, Serialize};
 pub struct StoredError(pub String);
 
 pub fn encode(state: &impl Serialize) -> Vec<u8> {
-    rmp_serde::to_vec_named(state).expect("state has no sequences of unknown length")
+    append(Vec::new(), state)
+}
+
+pub fn append(mut bytes: Vec<u8>, state: &impl Serialize) -> Vec<u8> {
+    rmp_serde::encode::write_named(&mut bytes, state).expect("state has no sequences of unknown length");
+    bytes
 }
 
 pub fn decode<'a, State: Deserialize<'a>>(bytes: &'a [u8]) -> Result<State, StoredError> {

@@ -204,5 +204,5 @@ impl Engine {
 /// Lowers this thread's priority, so that alerts come first. Only Linux keeps one for each thread.
 pub fn yield_to_workers() {
     #[cfg(target_os = "linux")]
-    let _ = rustix::process::nice(5);
+    let _ = rustix::process::nice(12);
 }

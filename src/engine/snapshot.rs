@@ -16,7 +16,7 @@ use crate::storage::Store;
 use crate::storage::sealed::{self, Damaged};
 
 /// How much work a restart may have to redo.
-const MOST_REWORK: Duration = Duration::from_secs(2);
+const MOST_REWORK: Duration = Duration::from_secs(3);
 /// While the engine is behind, catching up comes first: it works this many times as long as a snapshot takes.
 const WORK_PER_COST_WHEN_BEHIND: u32 = 5;
 /// How many intervals pass between snapshots of an engine that has no input.
@@ -69,7 +69,7 @@ impl Snapshot {
             engine.store.put(&self.part_name(self.manifest.parts), part?)?;
             self.manifest.parts += 1;
         }
-        engine.store.put(&format!("{}/manifest", self.name), sealed::seal(&self.manifest))
+        engine.store.put(&format!("{}/manifest", self.name), sealed::seal(&self.manifest, 0))
     }
 }
 

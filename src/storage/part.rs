@@ -48,9 +48,8 @@ impl Frozen {
                     size += state.len();
                     streams.push((stream.name.clone(), state));
                 }
-                (size > 0).then(|| {
-                    sealed::seal(&Part { pipeline: pipeline.name.clone(), kind: pipeline.kind.clone(), streams })
-                })
+                let part = Part { pipeline: pipeline.name.clone(), kind: pipeline.kind.clone(), streams };
+                (size > 0).then(|| sealed::seal(&part, size + size / 8))
             })
         })
     }

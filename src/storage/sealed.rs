@@ -25,10 +25,15 @@ fn checksum(header: &[u8], body: &[u8]) -> [u8; 4] {
     hasher.finalize().to_le_bytes()
 }
 
-pub fn seal(contents: &impl Serialize) -> Bytes {
-    let body = stored::encode(contents);
-    let header = [&MAGIC[..], &FORMAT.to_le_bytes(), &(body.len() as u64).to_le_bytes()].concat();
-    [&header[..], &checksum(&header, &body), &body].concat().into()
+/// `room` is about how many bytes the contents take, which saves copying a large body as it grows.
+pub fn seal(contents: &impl Serialize, room: usize) -> Bytes {
+    let mut sealed = Vec::with_capacity(HEADER + room);
+    sealed.resize(HEADER, 0);
+    let mut sealed = stored::append(sealed, contents);
+    let (header, body) = sealed.split_at_mut(HEADER);
+    let stated = [&MAGIC[..], &FORMAT.to_le_bytes(), &(body.len() as u64).to_le_bytes()].concat();
+    header.copy_from_slice(&[&stated[..], &checksum(&stated, body)].concat());
+    sealed.into()
 }
 
 pub fn open<'a, Contents: Deserialize<'a>>(sealed: &'a [u8]) -> Result<Contents> {
@@ -64,7 +69,7 @@ mod tests {
 
     #[test]
     fn every_flipped_bit_and_every_cut_is_damage() {
-        let sealed = seal(&"some state");
+        let sealed = seal(&"some state", 0);
         assert_eq!(open::<&str>(&sealed).unwrap(), "some state");
         for at in 0..sealed.len() {
             let flipped = (0..8).map(|bit| [&sealed[..at], &[sealed[at] ^ 1 << bit], &sealed[at + 1..]].concat());

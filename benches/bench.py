@@ -6,6 +6,7 @@ The last line is JSON: driftline's readings per CPU-second over Bytewax's on eac
 import argparse
 import gc
 import json
+import os
 import statistics
 import sys
 import tempfile
@@ -106,6 +107,12 @@ def latency(broker: Broker, scratch: Path, workload: Workload, rate: float) -> t
     return p50, p99
 
 
+def warm_up(broker: Broker, scratch: Path, workload: Workload) -> None:
+    """Until Java has compiled the broker, that takes most of a core. A broker in service is long past this."""
+    for _ in range(5):
+        latency(broker, scratch, workload, workload.readings / 15)
+
+
 def compare(broker: Broker, scratch: Path, workload: Workload, engines: list[str], rounds: int) -> tuple[float, float]:
     """Prints a table, and gives the ratio to Bytewax and the p99."""
     readings, runs = load(broker, workload.messages), dict[str, list[Run]]()
@@ -141,11 +148,14 @@ def main() -> None:
     results = {}
     # Its pauses would count as the engine's latency.
     gc.disable()
+    os.environ["KAFKA_JIT_LEVEL"] = "4"
     with tempfile.TemporaryDirectory() as scratch, Broker(Path(scratch, "kafka")) as broker:
-        for name, steps in [("each", 720), ("batched", 2400)]:
+        for name, steps in [("batched", 2400), ("each", 720)]:
             workload = workloads.make(name, steps, arguments.seed)
+            if not results:
+                warm_up(broker, Path(scratch), workload)
             results[name] = compare(broker, Path(scratch), workload, engines, 1 if arguments.quick else 3)
-    ratios = {} if arguments.alone else {name: round(ratio, 2) for name, (ratio, _) in results.items()}
+    ratios = {} if arguments.alone else {name: round(ratio, 2) for name, (ratio, _) in reversed(results.items())}
     print(json.dumps(ratios | {"p99_ms": round(max(p99 for _, p99 in results.values()), 1)}, separators=(",", ":")))
 
 

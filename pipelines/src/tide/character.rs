@@ -14,6 +14,7 @@ const HOURS: usize = 24;
 const RINGING: std::ops::RangeInclusive<usize> = 4..=7;
 /// The fit and the predictor are still settling until then.
 const LEAST_FITTED_HOURS: f64 = 40.0 * 24.0;
+/// How far roughness leans on the day's calmest quarter, and on its shortest periods.
 const CALMEST_SHARE: f64 = 0.2;
 const FASTEST_SHARE: f64 = 0.2;
 /// The changes that are worth an alert, in e-folds.

@@ -20,15 +20,18 @@ const KEPT_DAYS: usize = RAMP_DAYS[2] + BEFORE_DAYS;
 /// The share of the sea's departure from its season that lasts into the next month.
 const PERSISTENCE: f64 = 0.5;
 
+/// How many times more a drift needs soon after another.
 const RELAPSE: f64 = 1.6;
+/// With this much history, the season's error is as large as the weather's.
 const YOUTH_DAYS: f64 = 500.0;
+/// A ramp counts for at most this many times its height without the newest days.
 const WITHOUT_NEWEST: f64 = 1.5;
 const DRIFT_SIGMAS: f64 = 2.35;
 /// A ramp's height at a sound gauge, against the spread of weekly levels.
 const RAMP_SPREAD: f64 = 1.3;
 const LEAST_DRIFT_METRES: f64 = 0.27;
 /// How closely that spread follows the day-to-day changes, which are larger in the stormy season.
-const STORMINESS: f64 = 0.1;
+const STORMINESS: f64 = 0.25;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Drift {

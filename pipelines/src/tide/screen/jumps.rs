@@ -32,14 +32,14 @@ const SPIKE_NATS: f32 = 34.0;
 const REPEAT_NATS: f32 = 7.5;
 const FURTHER_SPIKE_NATS: f32 = 5.0;
 const MOST_SPIKES: usize = 7;
-const FAINTEST_SIGMAS: f32 = 2.5;
-const STEP_NATS: f32 = 22.0;
+const FAINTEST_SIGMAS: f32 = 2.2;
+const STEP_NATS: f32 = 22.6;
 /// The evidence in each e-fold by which the water is calm after a step, and in each standard deviation by which the
 /// step has left it away from its mean.
 const CALM_NATS: f32 = 10.0;
-const AWAY_NATS: f32 = 2.7;
+const AWAY_NATS: f32 = 3.3;
 /// The evidence that is worth one unit of strength.
-const UNIT_NATS: f32 = 16.0;
+const UNIT_NATS: f32 = 10.0;
 /// The readings that must follow before a spike or a step is judged.
 const AFTER_SPIKE: usize = 3;
 const AFTER_STEP: usize = 10;
@@ -89,10 +89,11 @@ impl Jumps {
             _ => (&mut self.step, &mut self.step_habit),
         };
         found.strength = habit.discount(found.span.from, found.strength);
-        let ends = if found.fault == Fault::Spike { found.span.to } else { found.span.from };
-        let known = latest.is_some_and(|old| {
-            old.strength >= 1.0 && old.span.to >= ends && (found.fault == Fault::Spike || old.span.from >= ends)
-        });
+        let is_same = |old: Suspicion| match found.fault {
+            Fault::Spike => old.span.to >= found.span.to,
+            _ => old.span.from >= found.span.from,
+        };
+        let known = latest.is_some_and(|old| old.strength >= 1.0 && is_same(old));
         found.record(latest);
         (found.strength >= 1.0 && !known).then_some(found.fault)
     }

@@ -17,6 +17,7 @@ const LEAP_SIGMAS: f64 = 10.0;
 const LEAST_LEAP_METRES: f64 = 0.3;
 /// Weather does not move water this far in a run of leaps.
 const GROSS_LEAP_METRES: f64 = 2.5;
+/// Water is rough when its innovations have this many times their usual variance.
 const ROUGH_VARIANCE: f64 = 4.0;
 const CALM_NATS: f32 = 0.3;
 const MEMORY_HOURS: f64 = 180.0 * 24.0;

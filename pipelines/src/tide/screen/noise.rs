@@ -26,13 +26,14 @@ const SHORTEST: Time = 12 * HOUR;
 
 /// The median change over the root mean square, which is 0.67 for Gaussian noise.
 const LEAST_EVENNESS: f32 = 0.45;
+/// Noise itself makes no spike this many times its size.
 const ECHO_RATIO: f64 = 3.5;
 const RINGING_LAGS: usize = 4;
-const NOISE_NATS: f32 = 16.5;
+const NOISE_NATS: f32 = 14.0;
 /// The evidence that is worth one unit of strength.
 const UNIT_NATS: f32 = 10.0;
 /// The evidence in each e-fold of the innovations' variance, and the weight of the evidence that the water is ringing.
-const ROUGHNESS_NATS: f32 = 2.0;
+const ROUGHNESS_NATS: f32 = 1.0;
 const RINGING_WEIGHT: f32 = 0.3;
 /// A tsunami read every six minutes is as white as any noise, so scatter this large is never blamed on the gauge.
 const WAVE_METRES: f64 = 0.25;

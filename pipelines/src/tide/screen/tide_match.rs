@@ -20,8 +20,8 @@ const YOUNGEST: usize = 18;
 const LOOK_EVERY_HOURS: u32 = 4;
 
 /// What a gain, a clock and a clog must reach, in standard deviations.
-const GAIN_SIGMAS: f32 = 4.15;
-const CLOCK_SIGMAS: f32 = 4.3;
+const GAIN_SIGMAS: f32 = 4.07;
+const CLOCK_SIGMAS: f32 = 4.2;
 const CLOG_SIGMAS: f32 = 4.6;
 /// How far a gauge's own scatter is trusted, as an exponent.
 const OWN_SCATTER: f32 = 0.5;
@@ -34,10 +34,12 @@ const LEAST_LAG: f32 = 0.16;
 /// The evidence that ends a fault.
 const MENDED_NATS: f32 = 3.0;
 
+/// The memory of what a sound gauge shows.
 const BIAS_HOURS: f64 = 1200.0;
 /// An hour is weighted by the roughness of about this many, and by this share of the usual roughness.
 const RECENT_HOURS: f32 = 6.0;
 const USUAL_SHARE: f32 = 0.2;
+/// A larger innovation is a jump, and is clipped.
 const BELIEVED_SIGMAS: f32 = 5.0;
 
 // What a fault adds to the residual: the tide, the tide's fall, and for a clog the last innovation too.

@@ -19,10 +19,8 @@ use self::weather::Weather;
 use super::evidence::Evidence;
 use super::{LEVEL, PROFILE};
 
-/// The strength that a fault needs when no plausible weather competes with it. Otherwise it needs 1.
-const UNOPPOSED: f64 = 0.8;
 /// Storms distort the tide and roughen the water, and their readings matter most. So a fault that leaves a storm to
-/// explain needs more: this much for each m/s of wind beyond a strong breeze, up to a limit.
+/// explain needs a strength of more than 1: this much for each m/s of wind beyond a strong breeze, up to a limit.
 const BREEZE: f64 = 13.0;
 const STORM_ALLOWANCE: f64 = 0.1;
 const MOST_ALLOWANCE: f64 = 0.8;
@@ -68,14 +66,11 @@ impl Verifier for TideVerifier {
 ///
 /// A lasting fault that is too weak to condemn the readings of a storm is held to the hours after that storm.
 fn weigh(mut rival: Rival, weather: Option<&Weather>, evidence: &Evidence) -> (f64, Rival) {
-    let Some(weather) = weather.filter(|_| (UNOPPOSED..1.0 + MOST_ALLOWANCE).contains(&rival.strength)) else {
+    let Some(weather) = weather.filter(|_| (1.0..1.0 + MOST_ALLOWANCE).contains(&rival.strength)) else {
         return (1.0, rival);
     };
     let winds = weather.winds_despite(&rival, evidence);
-    let base = if weather.is_plausible() { 1.0 } else { UNOPPOSED };
-    let needed = |wind: f64| {
-        if wind > BREEZE { (1.0 + STORM_ALLOWANCE * (wind - BREEZE)).min(1.0 + MOST_ALLOWANCE) } else { base }
-    };
+    let needed = |wind: f64| 1.0 + (STORM_ALLOWANCE * (wind - BREEZE)).clamp(0.0, MOST_ALLOWANCE);
     let too_windy = winds.iter().filter(|(_, wind)| needed(*wind) > rival.strength).map(|(end, _)| *end).max();
     let is_lasting = matches!(rival.fault, Fault::Gain | Fault::Clock | Fault::Clog | Fault::Drift);
     let calm_from = too_windy.map(|end| end.saturating_add(DAY)).filter(|from| is_lasting && *from < rival.span.to);

@@ -5,7 +5,7 @@ use driftline_operators::stored::{self, StoredError};
 use super::front_end::TideFrontEnd;
 
 /// Raise this for a change that `#[serde(default)]` cannot bridge, and convert the earlier versions in [`restore`].
-const VERSION: u8 = 2;
+const VERSION: u8 = 1;
 
 pub fn save(front_end: &TideFrontEnd) -> Vec<u8> {
     [&[VERSION], &stored::encode(front_end)[..]].concat()

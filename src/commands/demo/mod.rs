@@ -38,6 +38,8 @@ impl Demo {
         config.kafka.partitions = 1;
         // This broker sleeps through all of an empty fetch, even if a message comes meanwhile.
         config.kafka.properties.insert("fetch.wait.max.ms".into(), "20".into());
+        // It keeps 5 MiB of a partition, read or not, and the history must fit.
+        config.kafka.properties.insert("compression.type".into(), "zstd".into());
         let coast = Coast::new(&config)?;
         let bundle = Bundle::with_keys(&config, coast.registry()?)?;
         config.kafka.topics_with(&bundle.topics).iter().try_for_each(|topic| broker.create_topic(topic, 1, 1))?;

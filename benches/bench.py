@@ -145,7 +145,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     engines = ["driftline", "bytewax", "bytewax streaming"][: 1 if arguments.alone else 2 if arguments.quick else 3]
-    results = {}
+    results: dict[str, tuple[float, float]] = {}
     # Its pauses would count as the engine's latency.
     gc.disable()
     os.environ["KAFKA_JIT_LEVEL"] = "4"

@@ -83,7 +83,7 @@ impl Graph {
         self.input.advance_to(next);
         while self.probe.less_than(&next) {
             if abandoned.load(Ordering::Relaxed) {
-                return Err("it was given up".into());
+                return Err("it was given up, or lost another process".into());
             }
             worker.step_or_park(Some(PATIENCE));
         }

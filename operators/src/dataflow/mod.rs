@@ -2,6 +2,7 @@
 //!
 //! Callers give it epochs through a [`Submitter`] and take their output, in order, from a [`Collector`].
 
+mod cushion;
 mod desk;
 mod fleet;
 mod graph;
@@ -21,6 +22,7 @@ pub use timely::communication::allocator::zero_copy::stream::Stream as Socket;
 use timely::communication::{AllocatorBuilder, Hooks};
 use timely::worker::Worker;
 
+use self::cushion::Cushion;
 pub use self::desk::owner;
 use self::graph::Graph;
 use crate::feed::Epoch;
@@ -144,7 +146,7 @@ pub fn start<Note>(options: Options) -> Result<(Submitter<Note>, Collector<Note>
         Options { workers, .. } => CommunicationConfig::Process(workers),
     };
     let (allocators, guard) = communication.try_build().map_err(DataflowError)?;
-    launch(options, allocators, guard, 0).map(|(submitter, collector, _)| (submitter, collector))
+    launch(options, allocators, guard, 0, Arc::default()).map(|(submitter, collector, _)| (submitter, collector))
 }
 
 /// Starts this process's part of a dataflow. `sockets` has one for each process, and `None` for this one.
@@ -156,10 +158,13 @@ pub fn start_among<Note>(
 ) -> Result<Started<Note>, DataflowError> {
     let process = sockets.iter().position(Option::is_none).expect("this process needs no socket to itself");
     let (hooks, others) = (Hooks::default(), if process == 0 { sockets.len() - 1 } else { 0 });
+    let abandoned = Arc::<AtomicBool>::default();
+    let sockets =
+        sockets.into_iter().map(|socket| socket.map(|socket| Cushion::new(socket, abandoned.clone()))).collect();
     let local = ProcessBuilder::new_typed_vector(options.workers, hooks.refill.clone(), hooks.spill.clone());
     let (allocators, guard) = initialize_networking_from_sockets(local, sockets, process, options.workers, hooks)
         .map_err(|error| DataflowError(error.to_string()))?;
-    launch(options, allocators.into_iter().map(AllocatorBuilder::Tcp).collect(), Box::new(guard), others)
+    launch(options, allocators.into_iter().map(AllocatorBuilder::Tcp).collect(), Box::new(guard), others, abandoned)
 }
 
 fn launch<Note>(
@@ -167,8 +172,9 @@ fn launch<Note>(
     allocators: Vec<AllocatorBuilder>,
     guard: Box<dyn Any + Send>,
     other_processes: usize,
+    abandoned: Arc<AtomicBool>,
 ) -> Result<Started<Note>, DataflowError> {
-    let ((report, reports), abandoned) = (channel(), Arc::new(AtomicBool::new(false)));
+    let (report, reports) = channel();
     let enlist = |member| {
         let (sender, epochs) = channel();
         (sender, (epochs, Reporter { member, reports: report.clone() }))

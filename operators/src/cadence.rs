@@ -15,6 +15,11 @@ impl Cadence {
         self.intervals = [self.intervals[1], self.intervals[2], interval];
     }
 
+    /// Keeps only the shortest interval, for when the others may have come from false times.
+    pub fn forget_gaps(&mut self) {
+        self.intervals = [self.intervals.into_iter().filter(|interval| *interval > 0).min().unwrap_or(0); 3];
+    }
+
     /// Whether so long without a reading is more than a hiccup.
     pub fn has_missed_several(&self, quiet: Time) -> bool {
         self.usual() > 0 && quiet / 4 > self.usual()

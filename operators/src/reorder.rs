@@ -3,6 +3,9 @@
 //! A reading that follows the last at the usual cadence goes on at once, so order costs no latency. Only readings
 //! after a hole wait: until it is filled, or until later ones show that the stream has really moved on. A wild
 //! timestamp gets no such backing, and is dropped once the stream has carried on without it.
+//!
+//! Time cannot go back, so following a false jump makes every reading late until the true time catches up. The more a
+//! jump puts at stake, the more readings must bear it out.
 
 use std::collections::VecDeque;
 
@@ -16,11 +19,10 @@ use crate::time::{DAY, Time};
 const CAPACITY: usize = 256;
 /// A reading that is still far ahead after this many deliveries have gone past it is wild.
 const OVERTAKINGS: u32 = 3;
-/// A jump in time that one message alone cannot vouch for, and that must not pass the wall clock by as much.
-const LONG_JUMP: Time = DAY;
-/// Among old readings, a jump this long is as likely a mistyped date as an outage. Nobody is waiting for those readings,
-/// so they wait until there is no more room.
-const FAR_JUMP: Time = 7 * DAY;
+/// A reading this far behind the wall clock is history, and one this far ahead is wild.
+const PRESENT: Time = DAY;
+/// Each reading after a jump vouches for this many that the jump puts at stake.
+const STAKE_PER_WITNESS: Time = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dropped {
@@ -45,6 +47,9 @@ pub struct Reorder {
     deliveries: u64,
     /// The time and delivery of the last reading to go on.
     last: Option<(Time, u64)>,
+    /// The last delivery that had a late reading, which speaks against any jump.
+    #[serde(default)]
+    last_late: u64,
     cadence: Cadence,
 }
 
@@ -58,13 +63,17 @@ impl Reorder {
         ready: &mut Readings,
     ) -> Vec<Dropped> {
         self.deliveries += 1;
-        let mut dropped = Vec::new();
+        let (before, mut dropped) = (self.last, Vec::new());
         for (time, values) in readings.iter() {
             let place = self.held.partition_point(|held| held.time < time);
             let mut drop = |behind| dropped.push(Dropped { time, behind, was_held: false });
             match self.last {
-                Some((reached, _)) if time <= reached => drop(Some(reached)),
-                Some((reached, _)) if time > reached.max(wall_time) + LONG_JUMP => drop(None),
+                Some((reached, _)) if time <= reached => {
+                    self.last_late = self.deliveries;
+                    self.cadence.forget_gaps();
+                    drop(Some(reached));
+                }
+                Some((reached, _)) if time > reached.max(wall_time) + PRESENT => drop(None),
                 _ if self.held.get(place).is_some_and(|held| held.time == time) => drop(Some(time)),
                 _ if place == 0 && self.is_next(time) => self.release(time, values, self.deliveries, ready),
                 _ => self
@@ -77,7 +86,7 @@ impl Reorder {
             this.is_next(first.time) || this.has_moved_on(first, allowance, wall_time)
         });
 
-        if let Some((reached, latest)) = self.last.filter(|(_, delivery)| *delivery == self.deliveries) {
+        if let Some((reached, latest)) = self.last.filter(|_| self.last != before) {
             self.held.retain_mut(|held| {
                 held.overtaken += u32::from(held.delivery < latest && held.time > reached + allowance);
                 let wild = held.overtaken >= OVERTAKINGS;
@@ -112,7 +121,13 @@ impl Reorder {
     }
 
     fn is_credible(&self, first: &Held, wall_time: Time) -> bool {
-        first.time <= wall_time && self.reached().is_none_or(|reached| first.time - reached <= LONG_JUMP)
+        first.time <= wall_time && self.at_stake(first, wall_time) <= PRESENT
+    }
+
+    /// How long honest readings would be late for, if `first` went on and its time was false.
+    fn at_stake(&self, first: &Held, wall_time: Time) -> Time {
+        let is_live = first.time > wall_time - PRESENT;
+        self.reached().map_or(0, |reached| first.time - if is_live { reached.max(wall_time) } else { reached })
     }
 
     /// Ends every wait.
@@ -142,20 +157,23 @@ impl Reorder {
 
     /// Whether the hole before `first` has had its chance to be filled.
     fn has_moved_on(&self, first: &Held, allowance: Time, wall_time: Time) -> bool {
-        let is_far =
-            self.reached().is_some_and(|reached| first.time - reached > FAR_JUMP.max(100 * self.cadence.usual()));
-        if is_far && self.cadence.usual() > 0 && first.time < wall_time - LONG_JUMP {
-            return self.held.len() > CAPACITY;
+        if self.held.len() > CAPACITY {
+            return true;
         }
-        let backs_first = |witness: &Held| match self.last {
-            None => true,
-            Some((last, delivery)) if delivery == first.delivery && first.time - last <= LONG_JUMP => true,
-            Some((_, delivery)) => witness.delivery > delivery.max(first.delivery),
+        // Only what came after the stream was last heard on this side of the hole bears it out. A message cannot vouch
+        // for a hole before itself, as the one that fills it may be next.
+        let since = match self.last {
+            None => 0,
+            Some((_, last)) if last == first.delivery => last,
+            Some((_, last)) => last.max(first.delivery) + 1,
         };
-        // The latest is no witness, as it may be wild itself.
-        let witness = self.held.iter().skip(1).rev().nth(1);
-        self.held.len() > CAPACITY
-            || witness.is_some_and(|witness| witness.time - first.time >= allowance && backs_first(witness))
+        let witnesses = || self.held.iter().skip(1).filter(|held| held.delivery >= since);
+        // One may be wild itself. So may a few, which can span any length of time, so the stake is set against a count.
+        let has_waited = witnesses().filter(|witness| witness.time - first.time >= allowance).nth(1).is_some();
+        let count = witnesses().filter(|witness| witness.delivery >= self.last_late).count() as Time;
+        let cadence = self.cadence.usual();
+        has_waited
+            && (cadence == 0 || cadence.saturating_mul(STAKE_PER_WITNESS * count) >= self.at_stake(first, wall_time))
     }
 }
 
@@ -249,7 +267,31 @@ mod tests {
             let messages: Vec<_> = (0..500).map(|_| message()).collect();
             let (ready, dropped) = run(&messages, 100 * YEAR);
             assert_eq!(dropped, [0; 0]);
-            assert!(messages.concat().starts_with(&ready) && ready.len() >= messages[..490].concat().len());
+            let sent = messages.concat();
+            assert!(sent.starts_with(&ready) && ready.len() + CAPACITY >= sent.len());
         }
+    }
+
+    #[test]
+    fn a_live_stream_is_followed_across_an_outage_without_delay() {
+        let back: Vec<_> = (0..5).map(|step| WILD + 10 * step).collect();
+        assert_eq!(after_an_hour(&back, (WILD + 40) * MINUTE), (back, vec![]));
+    }
+
+    #[test]
+    fn scattered_wild_timestamps_do_not_vouch_for_each_other() {
+        let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(5);
+        let (mut messages, mut honest) = (Vec::new(), 0);
+        for minute in (0..600_000).step_by(3) {
+            if rng.random_ratio(1, 25) {
+                messages.push(vec![minute + (1 << rng.random_range(4..24))]);
+            } else if rng.random_ratio(1, 4) {
+                messages.push(vec![minute]);
+                honest += 1;
+            }
+        }
+        let (ready, _) = run(&messages, 100 * YEAR);
+        let kept = ready.iter().filter(|minute| *minute % 3 == 0).count();
+        assert!(kept > honest * 97 / 100, "{kept} of {honest}");
     }
 }

@@ -19,6 +19,25 @@ pub struct Divergence {
     pub psi: f64,
 }
 
+impl Divergence {
+    /// Of the windows counted in each cluster from a baseline of any total weight. Zero for no windows.
+    pub fn between(baseline: &[f64], counts: impl Iterator<Item = f64> + Clone) -> Self {
+        let mut total = Self { jsd: 0.0, psi: 0.0 };
+        let (baseline_weight, windows): (f64, f64) = (baseline.iter().sum(), counts.clone().sum());
+        if windows == 0.0 {
+            return total;
+        }
+        for (weight, count) in baseline.iter().zip(counts) {
+            let (before, now) = (weight / baseline_weight, count / windows);
+            let term = |share: f64| if share > 0.0 { share * (2.0 * share / (before + now)).ln() } else { 0.0 };
+            total.jsd += (term(before) + term(now)) / 2.0;
+            total.psi += (now - before) * ((now + LEAST_SHARE) / (before + LEAST_SHARE)).ln();
+        }
+        total.jsd = total.jsd.max(0.0);
+        total
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Occupancy {
     baseline: Vec<f64>,
@@ -58,19 +77,7 @@ impl Occupancy {
 
     /// Zero until the first window.
     pub fn divergence(&self) -> Divergence {
-        let mut total = Divergence { jsd: 0.0, psi: 0.0 };
-        if self.recent.is_empty() {
-            return total;
-        }
-        let baseline_weight: f64 = self.baseline.iter().sum();
-        for (weight, count) in self.baseline.iter().zip(&self.recent_counts) {
-            let (before, now) = (weight / baseline_weight, f64::from(*count) / self.recent.len() as f64);
-            let term = |share: f64| if share > 0.0 { share * (2.0 * share / (before + now)).ln() } else { 0.0 };
-            total.jsd += (term(before) + term(now)) / 2.0;
-            total.psi += (now - before) * ((now + LEAST_SHARE) / (before + LEAST_SHARE)).ln();
-        }
-        total.jsd = total.jsd.max(0.0);
-        total
+        Divergence::between(&self.baseline, self.recent_counts.iter().map(|count| f64::from(*count)))
     }
 }
 

@@ -28,6 +28,8 @@ pub enum Kind {
     Command,
     /// Something that Kafka no longer held was passed over.
     Loss,
+    /// A newly mined codebook.
+    Proposal,
 }
 
 impl Kind {
@@ -43,6 +45,7 @@ impl Kind {
             Self::Rejected => "rejected",
             Self::Command => "command",
             Self::Loss => "loss",
+            Self::Proposal => "proposal",
         }
     }
 }

@@ -48,7 +48,7 @@ impl Topic {
             Kind::Job => Self::Jobs,
             Kind::Rejected => Self::Rejected,
             Kind::Quarantine => Self::Quarantine,
-            Kind::Gap | Kind::Command | Kind::Loss => Self::Audit,
+            Kind::Gap | Kind::Command | Kind::Loss | Kind::Proposal => Self::Audit,
         }
     }
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cadence::Cadence;
 use crate::calibration::Calibration;
-use crate::domain::{AlertKind, FrontEnd, Observation, Survey};
+use crate::domain::{AlertKind, FrontEnd, Observation, Steps, Survey};
 use crate::drift::{Occupancy, RECENT_WINDOWS};
 use crate::episode::{Episode, NoveltyEpisodes, Transition, Trigger};
 use crate::history::{History, Purpose};
@@ -132,6 +132,11 @@ impl Monitor {
         self.newest
     }
 
+    /// The encoder steps that it retains.
+    pub fn steps(&self) -> &Steps {
+        &self.history.steps
+    }
+
     /// Takes readings from `next` on, until they run out or a stride is ready. Says whether one is.
     pub fn advance(&mut self, readings: &Readings, next: &mut usize, context: &mut Context) -> bool {
         let profile = context.pipeline.profile();
@@ -171,6 +176,10 @@ impl Monitor {
         }
         let assigned = sound.map(|(cluster, _)| Assigned { cluster, embedding });
         if purpose == Purpose::Relearn {
+            // A stream that the new model finds novel already has not changed, so its next window must not fire.
+            if let Some((_, novelty)) = sound {
+                self.novel_window.observe(self.newest, novelty, self.novelty.threshold());
+            }
             return assigned;
         }
         let divergence = self.occupancy.divergence();

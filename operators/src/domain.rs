@@ -86,6 +86,9 @@ pub struct Trait {
     pub value: f64,
     /// The least change in `value` that is worth an alert.
     pub notable: f64,
+    /// Set if `value` rises by 0.01 when these frequencies of the encoder's first input grow by 1%. They are in cycles
+    /// a step, from 0 to 0.5. The encoder can then take the weather out of this trait.
+    pub band: Option<[f64; 2]>,
 }
 
 /// What a front end made of one reading.

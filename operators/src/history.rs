@@ -3,13 +3,15 @@
 //! They outlive their encoding for two reasons. Snapshots leave out the encoder's layer state, which is far larger
 //! than the few strides that rebuild it. And a new model learns the stream's recent past from them.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{Quality, Steps};
 use crate::drift::RECENT_WINDOWS;
 use crate::model::Manifest;
 
-/// Old steps go several strides at a time, since each trim moves all the rest.
+/// Steps are put away several strides at a time, since that moves all the rest.
 const STRIDES_BETWEEN_TRIMS: usize = 8;
 
 /// Why a stride is being encoded.
@@ -22,9 +24,12 @@ pub enum Purpose {
     Judge,
 }
 
-/// The counts are steps from the oldest, with `encoded <= pooled <= judged`.
+/// The counts are from the start of `steps`, with `encoded <= pooled <= judged`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct History {
+    /// What only a new model needs. It seldom changes, so a stream that is copied for a snapshot shares it.
+    #[serde(default)]
+    earlier: Arc<Steps>,
     pub steps: Steps,
     encoded: usize,
     pooled: usize,
@@ -32,6 +37,14 @@ pub struct History {
 }
 
 impl History {
+    pub fn all_steps(&self) -> Steps {
+        let (earlier, steps) = (&self.earlier, &self.steps);
+        Steps {
+            features: [&earlier.features[..], &steps.features].concat(),
+            quality: [&earlier.quality[..], &steps.quality].concat(),
+        }
+    }
+
     /// Whether a stride is ready to be judged. Older ones may have to be encoded again first.
     pub fn has_stride(&self, manifest: &Manifest) -> bool {
         self.steps.len() >= self.judged + manifest.stride
@@ -41,6 +54,12 @@ impl History {
     pub fn stride(&self, manifest: &Manifest) -> (&[f32], &[Quality]) {
         let (steps, width) = (self.encoded..self.encoded + manifest.stride, manifest.inputs.len());
         (&self.steps.features[steps.start * width..steps.end * width], &self.steps.quality[steps])
+    }
+
+    /// The features of the last `count` steps that were judged, if that many are at hand. A window always is.
+    pub fn last_judged(&self, count: usize, manifest: &Manifest) -> Option<&[f32]> {
+        let width = manifest.inputs.len();
+        Some(&self.steps.features[self.judged.checked_sub(count)? * width..self.judged * width])
     }
 
     pub fn purpose(&self) -> Purpose {
@@ -56,11 +75,16 @@ impl History {
         self.pooled = self.pooled.max(self.encoded);
         self.judged = self.judged.max(self.encoded);
 
-        let kept = manifest.memory() + manifest.window + RECENT_WINDOWS * manifest.stride;
-        let surplus = self.encoded.saturating_sub(kept);
+        let (at_hand, width) = (manifest.memory().max(manifest.window), manifest.inputs.len());
+        let surplus = self.encoded.saturating_sub(at_hand);
         if surplus >= STRIDES_BETWEEN_TRIMS * manifest.stride {
+            let all = self.all_steps();
+            let end = self.earlier.len() + surplus;
+            let start = end.saturating_sub(manifest.memory().min(manifest.window) + RECENT_WINDOWS * manifest.stride);
+            let features = all.features[start * width..end * width].to_vec();
+            self.earlier = Arc::new(Steps { features, quality: all.quality[start..end].to_vec() });
             self.steps.discard_oldest(surplus);
-            self.steps.features.shrink_to((self.steps.len() + surplus + manifest.stride) * manifest.inputs.len());
+            self.steps.features.shrink_to((self.steps.len() + (STRIDES_BETWEEN_TRIMS + 1) * manifest.stride) * width);
             [&mut self.encoded, &mut self.pooled, &mut self.judged].into_iter().for_each(|count| *count -= surplus);
         }
     }
@@ -72,6 +96,8 @@ impl History {
 
     /// The model has changed: go back to the start, in strides that end where judging stopped.
     pub fn rewind_to_relearn(&mut self, manifest: &Manifest) {
+        self.steps = self.all_steps();
+        self.judged += std::mem::take(&mut self.earlier).len();
         self.pooled = self.judged % manifest.stride;
         self.encoded = self.pooled;
     }

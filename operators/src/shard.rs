@@ -46,7 +46,7 @@ impl Resident {
     fn start_afresh(&mut self, contribution: &mut Contribution) -> &mut Stream {
         self.layers = None;
         let stream = Arc::make_mut(&mut self.stream);
-        contribution.add_all(&std::mem::take(&mut stream.members), -1);
+        contribution.add_all(std::mem::take(&mut stream.members).as_ref(), -1);
         stream
     }
 }
@@ -181,7 +181,7 @@ impl Shard {
                     monitor.finish_stride(features, context)
                 });
                 if let Some(window) = window.flatten() {
-                    stream.members.push(&model.codebook, fleet, window, contribution);
+                    Arc::make_mut(&mut stream.members).push(&model.codebook, fleet, window, contribution);
                 }
             }
             output.tally.strides += batch.len() as u64;

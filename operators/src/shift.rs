@@ -248,8 +248,8 @@ mod tests {
             let (sin, cos) = (day as f64 / 365.25 * std::f64::consts::TAU).sin_cos();
             weather = 0.4 * weather + rng.sample::<f64, _>(rand_distr::StandardNormal);
             let value = 5.0 + sin + weather + if day >= 1000 { rise } else { 0.0 };
-            let survey =
-                Survey { traits: vec![Trait { name: "size", value, notable: 1.2 }], conditions: vec![sin, cos] };
+            let traits = vec![Trait { name: "size", value, notable: 1.2, band: None }];
+            let survey = Survey { traits, conditions: vec![sin, cos] };
             Some((day, shifts.push(&survey, alerts_per_year / 365.25)?))
         };
         (0..days).filter_map(survey).collect()

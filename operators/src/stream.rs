@@ -1,6 +1,7 @@
 //! All that the engine keeps about one stream, and all that can happen to it.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use driftline_client::{Link, Readings};
 use serde::{Deserialize, Serialize};
@@ -57,7 +58,8 @@ pub struct Stream {
     /// Present while the stream is monitored. Its domain saves it.
     #[serde(skip)]
     front_end: Option<Box<dyn FrontEnd>>,
-    pub members: Members,
+    /// Shared with a snapshot until a window closes.
+    pub members: Arc<Members>,
     heard: Heard,
     muted_until: Option<Time>,
     messages: u64,
@@ -79,7 +81,7 @@ impl Stream {
             reorder: Reorder::default(),
             life: Life::Retired,
             front_end: None,
-            members: Members::default(),
+            members: Arc::default(),
             heard: Heard { wall_time, ..Heard::default() },
             muted_until: None,
             messages: 0,
@@ -96,7 +98,7 @@ impl Stream {
         let Saved::<Self, &Bytes> { mut stream, front_end } = stored::decode(saved)?;
         stream.front_end = front_end.map(|saved| pipeline.domain.restore(saved)).transpose()?;
         if stream.adopt(pipeline) {
-            stream.members = Members::default();
+            stream.members = Arc::default();
         }
         if let Life::Monitored(monitor) = &mut stream.life {
             monitor.lose_layers(pipeline);

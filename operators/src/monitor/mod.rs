@@ -133,8 +133,8 @@ impl Monitor {
     }
 
     /// The encoder steps that it retains.
-    pub fn steps(&self) -> &Steps {
-        &self.history.steps
+    pub fn steps(&self) -> Steps {
+        self.history.all_steps()
     }
 
     /// Takes readings from `next` on, until they run out or a stride is ready. Says whether one is.

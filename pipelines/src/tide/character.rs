@@ -82,13 +82,21 @@ impl Character {
         let beside = (self.log_amplitude(0..=RINGING.start() - 2) + self.log_amplitude(RINGING.end() + 2..=12)) / 2.0;
         let tide = self.mean(|hour| hour.gain_evidence).clamp(-1.0, 1.0);
         let traits = vec![
-            Trait { name: "hour-to-hour movement", value: roughness, notable: NOTABLE_ROUGHNESS },
+            Trait {
+                name: "hour-to-hour movement",
+                value: roughness,
+                notable: NOTABLE_ROUGHNESS,
+                band: Some([0.0, 0.5]),
+            },
             Trait {
                 name: "share of movement at periods of 3 to 6 hours",
                 value: self.log_amplitude(RINGING) - beside,
                 notable: NOTABLE_RINGING,
+                band: Some(
+                    [*RINGING.start() as f64 - 0.5, *RINGING.end() as f64 + 0.5].map(|edge| edge / HOURS as f64),
+                ),
             },
-            Trait { name: "tidal range", value: tide, notable: NOTABLE_TIDE },
+            Trait { name: "tidal range", value: tide, notable: NOTABLE_TIDE, band: None },
         ];
 
         let surge = self.hours.iter().map(|(_, residual)| f64::from(*residual)).sum::<f64>() / HOURS as f64;

@@ -19,7 +19,7 @@ use super::{BUILD, Engine, InForce};
 use crate::kafka::{Catalogue, Source, Span, Topic};
 
 /// A transaction costs about the same however little it holds, and signatures cost less in bulk.
-const LEAST_GATHERING: Duration = Duration::from_millis(20);
+const LEAST_GATHERING: Duration = Duration::from_millis(25);
 const EPOCH_MESSAGES: usize = 16_384;
 const EPOCH_BYTES: usize = 8 << 20;
 /// How long to wait for a message when there is, and is not, something in hand.
@@ -89,6 +89,8 @@ impl<'a> Gatherer<'a> {
             let is_ripe = haul.messages > 0 && in_flight <= 1 && self.last_cut.elapsed() >= LEAST_GATHERING;
             if self.engine.is_stopping() || self.term.regroup.load(Ordering::Relaxed) {
                 return self.cut(None, true);
+            } else if self.is_full() && self.term.schedule.lock().holds_up_backlog(Instant::now()) {
+                std::thread::sleep(BUSY_POLL);
             } else if is_ripe || self.is_full() || self.sweep_is_due() {
                 self.cut(None, false)?;
             } else if let Ok(request) = requests.try_recv() {
@@ -141,15 +143,14 @@ impl<'a> Gatherer<'a> {
         self.last_sweep = if sweep { Some(self.last_cut) } else { self.last_sweep };
 
         let (standing, bundle) = (&mut self.standing, &self.in_force.bundle);
-        let is_new_setup =
-            standing.bundle.replace(bundle.clone()).is_none_or(|earlier| earlier.hash() != bundle.hash());
-        (standing.epoch, standing.wall_time) = (standing.epoch + 1, standing.wall_time.max(time::now()));
-        standing.positions.extend(spans.clone());
+        let is_new_setup = standing.bundle.as_ref().is_none_or(|earlier| earlier.hash() != bundle.hash());
+        standing.advance(standing.epoch + 1, standing.wall_time.max(time::now()), bundle, spans.clone());
         let command = request.as_ref().map(|request| request.command.clone());
         let freeze = {
             let mut schedule = self.term.schedule.lock();
-            let freeze = is_last || matches!(command, Some(Command::Snapshot)) || schedule.is_due(is_behind);
-            freeze.then(|| schedule.begin()).is_some()
+            let freeze =
+                is_last || matches!(command, Some(Command::Snapshot)) || schedule.is_due(is_behind, self.last_cut);
+            freeze.then(|| schedule.begin(self.last_cut)).is_some()
         };
 
         let entry = EpochEntry {

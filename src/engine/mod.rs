@@ -10,6 +10,7 @@ pub mod progress;
 mod reconcile;
 mod recover;
 pub mod results;
+mod schedule;
 pub mod snapshot;
 mod state_dir;
 mod term;

@@ -31,6 +31,11 @@ pub struct Standing {
 }
 
 impl Standing {
+    pub fn advance(&mut self, epoch: u64, wall_time: Time, bundle: &Bundle, spans: Spans) {
+        (self.epoch, self.wall_time, self.bundle) = (epoch, wall_time, Some(bundle.clone()));
+        self.positions.extend(spans);
+    }
+
     pub fn bear(&mut self, engine: &Engine, losses: impl IntoIterator<Item = String>) -> Result<()> {
         for loss in losses {
             if !engine.accepts_loss() {
@@ -52,14 +57,14 @@ pub struct Recovery<'a> {
     catalogue: &'a Catalogue,
     submitter: &'a Submitter<Note>,
     standing: Standing,
-    /// The hash that `standing.bundle` stands for, and the extents of its topics.
-    setup: (String, Vec<Extent>),
+    /// By the hash that the log gives: the setup that stands for it, and the extents of its topics.
+    setup: Option<(String, Bundle, Vec<Extent>)>,
 }
 
 impl<'a> Recovery<'a> {
     pub fn new(engine: &'a Engine, catalogue: &'a Catalogue, submitter: &'a Submitter<Note>) -> Self {
         let standing = Standing { epoch: 0, wall_time: 0, positions: Spans::new(), bundle: None, losses: Vec::new() };
-        Self { engine, in_force: engine.in_force(), catalogue, submitter, standing, setup: Default::default() }
+        Self { engine, in_force: engine.in_force(), catalogue, submitter, standing, setup: None }
     }
 
     /// `claim` is the offset of this writer's first entry in the progress log, which `log` describes.
@@ -100,30 +105,31 @@ impl<'a> Recovery<'a> {
         Ok(self.standing)
     }
 
-    fn adopt(&mut self, hash: &str) -> Result<Bundle> {
-        if self.setup.0 != hash {
-            let current = self.in_force.bundle.clone();
-            let stored = if current.hash() == hash {
-                Ok(current.clone())
-            } else {
-                Bundle::open(hash, |hash| self.engine.store.get_file(hash))
-            };
-            let bundle = stored.or_else(|error| {
-                let damage = error.downcast::<Damaged>()?;
-                tracing::warn!("using the present keys, settings and models for earlier epochs: {damage}");
-                anyhow::Ok(current)
-            })?;
-            self.catalogue.ensure(&bundle.topics)?;
-            (self.setup, self.standing.bundle) = ((hash.into(), self.catalogue.extents(&bundle.topics)?), Some(bundle));
+    fn adopt(&mut self, hash: &str) -> Result<(Bundle, Vec<Extent>)> {
+        if let Some((_, bundle, extents)) = self.setup.as_ref().filter(|(adopted, ..)| adopted == hash) {
+            return Ok((bundle.clone(), extents.clone()));
         }
-        self.standing.bundle.clone().context("a setup has no hash")
+        let current = self.in_force.bundle.clone();
+        let stored = if current.hash() == hash {
+            Ok(current.clone())
+        } else {
+            Bundle::open(hash, |hash| self.engine.store.get_file(hash))
+        };
+        let bundle = stored.or_else(|error| {
+            let damage = error.downcast::<Damaged>()?;
+            tracing::warn!("using the present keys, settings and models for earlier epochs: {damage}");
+            anyhow::Ok(current)
+        })?;
+        self.catalogue.ensure(&bundle.topics)?;
+        let extents = self.catalogue.extents(&bundle.topics)?;
+        self.setup = Some((hash.into(), bundle.clone(), extents.clone()));
+        Ok((bundle, extents))
     }
 
     fn restore(&mut self, snapshot: &Snapshot) -> Result<()> {
         let manifest = &snapshot.manifest;
-        let bundle = self.adopt(&manifest.setup)?;
-        (self.standing.epoch, self.standing.wall_time) = (manifest.epoch, manifest.wall_time);
-        self.standing.positions = manifest.positions.clone();
+        let (bundle, _) = self.adopt(&manifest.setup)?;
+        self.standing.advance(manifest.epoch, manifest.wall_time, &bundle, manifest.positions.clone());
         for name in (0..manifest.parts).map(|number| snapshot.part_name(number)) {
             let part = self.engine.store.get(&name).and_then(|part| Opened::new(&part)).context(name);
             let part = part.inspect_err(|error| {
@@ -152,7 +158,7 @@ impl<'a> Recovery<'a> {
             self.standing
                 .bear(engine, [format!("the progress log has epoch {} where {expected} should be", entry.number)])?;
         }
-        let bundle = self.adopt(&entry.setup)?;
+        let (bundle, extents) = self.adopt(&entry.setup)?;
         let mut input = Input { wall_time: entry.wall_time, sweep: entry.sweep, ..Input::default() };
         match entry.command.as_ref().map(|command| command.orders(&bundle, &engine.store)).transpose() {
             Ok(orders) => input.orders = orders.unwrap_or_default(),
@@ -161,7 +167,7 @@ impl<'a> Recovery<'a> {
             }
             Err(error) => return Err(error),
         }
-        for (topic, extent) in bundle.topics.iter().zip(&self.setup.1) {
+        for (topic, extent) in bundle.topics.iter().zip(&extents) {
             let mut span = entry.spans.get(topic).cloned().unwrap_or_default();
             self.standing.bear(engine, span.confine(topic, extent))?;
             let mut feed = Feed::default();
@@ -174,8 +180,7 @@ impl<'a> Recovery<'a> {
             }
             input.feeds.push(feed);
         }
-        (self.standing.epoch, self.standing.wall_time) = (entry.number, entry.wall_time);
-        self.standing.positions.extend(entry.spans);
+        self.standing.advance(entry.number, entry.wall_time, &bundle, entry.spans);
         Ok(self
             .submitter
             .submit(Epoch { setup: bundle.setup.clone(), input }, Note::Rerun { digest: entry.digest, facts })?)

@@ -1,11 +1,11 @@
 //! Takes snapshots off the hot path, and finds the newest good one.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use driftline_operators::time::{self, SECOND, Time};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
@@ -15,13 +15,8 @@ use crate::kafka::Spans;
 use crate::storage::Store;
 use crate::storage::sealed::{self, Damaged};
 
-/// How much work a restart may have to redo.
-const MOST_REWORK: Duration = Duration::from_secs(3);
-/// While the engine is behind, catching up comes first: it works this many times as long as a snapshot takes.
-const WORK_PER_COST_WHEN_BEHIND: u32 = 5;
-/// How many intervals pass between snapshots of an engine that has no input.
-const IDLE_INTERVALS: u32 = 12;
-const RETRY_AFTER: Duration = Duration::from_secs(10);
+/// Enough to keep a disk or a bucket busy while the next part is being made.
+const WRITERS: usize = 4;
 
 /// Where the engine stood once an epoch had committed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -64,11 +59,17 @@ impl Snapshot {
     }
 
     /// The manifest goes last, so a snapshot that has one is whole.
-    fn write(&mut self, engine: &Engine, parts: &mut impl Iterator<Item = Result<Bytes>>) -> Result<()> {
-        for part in parts {
-            engine.store.put(&self.part_name(self.manifest.parts), part?)?;
-            self.manifest.parts += 1;
-        }
+    fn write(&mut self, engine: &Engine, parts: &mut (impl Iterator<Item = Result<Bytes>> + Send)) -> Result<()> {
+        let parts = Mutex::new(parts.enumerate());
+        let write_some = || {
+            let own = std::iter::from_fn(|| parts.lock().next());
+            own.map(|(number, part)| engine.store.put(&self.part_name(number), part?).map(|()| 1))
+                .sum::<Result<usize>>()
+        };
+        self.manifest.parts = std::thread::scope(|scope| {
+            let writers = [(); WRITERS].map(|()| scope.spawn(write_some));
+            writers.into_iter().map(|writer| writer.join().expect("a snapshot writer panicked")).sum::<Result<_>>()
+        })?;
         engine.store.put(&format!("{}/manifest", self.name), sealed::seal(&self.manifest, 0))
     }
 }
@@ -93,7 +94,11 @@ pub fn condemn(engine: &Engine, name: &str, damage: &anyhow::Error) {
     engine.damaged.lock().insert(name.to_owned());
 }
 
-pub fn save(engine: &Engine, manifest: Manifest, mut parts: impl Iterator<Item = Result<Bytes>>) -> Result<String> {
+pub fn save(
+    engine: &Engine,
+    manifest: Manifest,
+    mut parts: impl Iterator<Item = Result<Bytes>> + Send,
+) -> Result<String> {
     let name = format!("snapshots/{:020}-{}", manifest.epoch, engine.writer.process);
     let mut snapshot = Snapshot { name, manifest };
     let written = snapshot.write(engine, &mut parts);
@@ -123,47 +128,4 @@ fn prune(engine: &Engine, newest: &str) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Decides when to take one.
-pub struct Schedule {
-    interval: Duration,
-    /// `None` until the first has been taken, which is as soon as recovery ends.
-    finished: Option<Instant>,
-    cost: Duration,
-    /// What a restart would redo.
-    rework: Duration,
-    has_input: bool,
-    under_way: usize,
-    failed: bool,
-}
-
-impl Schedule {
-    pub fn new(interval: Duration) -> Self {
-        let zero = Duration::ZERO;
-        Self { interval, finished: None, cost: zero, rework: zero, has_input: false, under_way: 0, failed: false }
-    }
-
-    pub fn count_epoch(&mut self, work: Duration, had_input: bool) {
-        (self.rework, self.has_input) = (self.rework + work, self.has_input || had_input);
-    }
-
-    pub fn is_due(&self, is_behind: bool) -> bool {
-        let most_rework = MOST_REWORK.max(self.cost * if is_behind { WORK_PER_COST_WHEN_BEHIND } else { 1 });
-        let is_old = |age: Duration| match (self.failed, self.has_input) {
-            (true, _) => age > RETRY_AFTER.min(self.interval),
-            (_, true) => age > self.interval || self.rework > most_rework,
-            (_, false) => age > IDLE_INTERVALS * self.interval,
-        };
-        self.under_way == 0 && self.finished.is_none_or(|finished| is_old(finished.elapsed()))
-    }
-
-    pub fn begin(&mut self) {
-        (self.under_way, self.rework, self.has_input) = (self.under_way + 1, Duration::ZERO, false);
-    }
-
-    pub fn finish(&mut self, cost: Duration, failed: bool) {
-        (self.under_way, self.finished, self.cost, self.failed) =
-            (self.under_way - 1, Some(Instant::now()), cost, failed);
-    }
 }

@@ -14,7 +14,8 @@ use super::commit::Committer;
 use super::live::Gatherer;
 use super::reconcile::Rerun;
 use super::recover::Recovery;
-use super::snapshot::{self, Manifest, Schedule, Snapshot};
+use super::schedule::Schedule;
+use super::snapshot::{self, Manifest, Snapshot};
 use super::{Engine, InForce, Phase, lease, yield_to_workers};
 use crate::cluster::{self, Bulk};
 use crate::kafka::{Catalogue, Sink, Topic};
@@ -127,7 +128,7 @@ fn save_all(engine: &Engine, term: &Term, savings: Receiver<Saving>, mut peers: 
         let (began, parts) =
             (Instant::now(), frozen.into_parts().map(Ok).chain(peers.iter_mut().flat_map(Bulk::parts)));
         let saved = snapshot::save(engine, manifest, parts).map_err(|error| format!("{error:#}"));
-        term.schedule.lock().finish(began.elapsed(), saved.is_err());
+        term.schedule.lock().finish(began.elapsed(), saved.is_err(), Instant::now());
         match &saved {
             Ok(name) => tracing::debug!("wrote {name} in {:.2?}", began.elapsed()),
             Err(error) => tracing::error!("cannot take a snapshot, so a restart will take longer: {error}"),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_repr::{Deserialize_repr, Serialize_repr};
 
+use crate::planner::{Planner, Round, Trial};
 use crate::stored::StoredError;
 use crate::time::{Time, rfc3339};
 
@@ -135,6 +136,15 @@ impl Steps {
         self.quality.is_empty()
     }
 
+    /// A copy of these steps.
+    pub fn slice(&self, steps: std::ops::Range<usize>) -> Self {
+        let width = self.features.len() / self.len().max(1);
+        Self {
+            features: self.features[steps.start * width..steps.end * width].into(),
+            quality: self.quality[steps].into(),
+        }
+    }
+
     pub fn discard_oldest(&mut self, count: usize) {
         let width = self.features.len() / self.len().max(1);
         self.features.drain(..count * width);
@@ -142,10 +152,28 @@ impl Steps {
     }
 }
 
-/// Decides whether the world or the sensor caused an episode. The same case always gets the same finding.
+/// Decides whether the world or the sensor caused an episode or a pattern. The same input always gets the same answer.
+///
+/// `reach` is how many times the planner has asked for a longer window.
 pub trait Verifier: Send + Sync {
-    /// Fails only on evidence that this domain's front end did not write.
-    fn verify(&self, case: &Case) -> Result<Finding, String>;
+    /// One round for an episode. Fails only on evidence that this domain's front end did not write.
+    fn try_case(&self, case: &Case, reach: usize) -> Result<(Finding, Trial), String>;
+
+    /// One round for the last `window` of these steps; earlier ones are its history. Also describes that window in
+    /// one sentence, in physical units.
+    fn try_window(&self, steps: &Steps, window: usize, reach: usize) -> (String, Trial);
+
+    /// The finding of the last round that the planner calls for.
+    fn verify(&self, case: &Case) -> Result<Finding, String> {
+        let mut planner = Planner::default();
+        loop {
+            let (finding, trial) = self.try_case(case, planner.reach())?;
+            planner.decide(&trial);
+            if planner.is_done() {
+                return Ok(Finding { rounds: planner.rounds().into(), ..finding });
+            }
+        }
+    }
 }
 
 /// An episode as it stood at one moment.
@@ -177,6 +205,9 @@ pub struct Finding {
     pub summary: String,
     /// Each check's result and the recovered forcing.
     pub evidence: serde_json::Value,
+    /// [`Verifier::verify`] fills them in.
+    #[serde(default)]
+    pub rounds: Vec<Round>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

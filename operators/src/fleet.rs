@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Codebook, nearest};
+use crate::drift::Divergence;
+use crate::model::{Codebook, Manifest, nearest};
 use crate::monitor::Assigned;
 
 /// How many of each stream's latest windows the views hold. Older ones are retracted.
@@ -60,6 +61,16 @@ impl FleetView {
                 }
             }
         }
+    }
+
+    /// The population stability index of the fleet against the model's baseline, less what chance alone would give.
+    ///
+    /// That is about the clusters divided by the windows that do not overlap, which is large for a small fleet.
+    pub fn excess_psi(&self, manifest: &Manifest) -> f64 {
+        let counts = self.occupancy.iter().map(|windows| *windows as f64);
+        let separate = counts.clone().sum::<f64>() * manifest.stride as f64 / manifest.window as f64;
+        let psi = Divergence::between(&manifest.baseline.occupancy, counts).psi;
+        (psi - self.occupancy.len() as f64 / separate).max(0.0)
     }
 
     /// How far each online centroid has moved from its frozen one, in radii.

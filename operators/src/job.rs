@@ -63,6 +63,7 @@ pub fn solve(job: &[u8], domain_named: impl Fn(&str) -> Option<Arc<dyn Domain>>)
         to: job.time,
         summary: format!("The verifier failed: {problem}."),
         evidence: serde_json::Value::Null,
+        rounds: Vec::new(),
     });
     let subject = Subject {
         pipeline: &job.pipeline,

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{MANIFEST_FILE, ModelError, invalid, require};
+use super::{Codebook, MANIFEST_FILE, ModelError, invalid, require, sha256_hex};
 
 /// The version of the model folder that this build reads and writes.
 pub const FORMAT: u32 = 1;
@@ -71,7 +71,14 @@ impl Manifest {
         self.states.iter().map(|state| state.rows).sum::<usize>().next_multiple_of(self.stride)
     }
 
-    pub(super) fn parse(bytes: &[u8]) -> Result<Self, ModelError> {
+    /// The manifest's file and the codebook's, for this manifest with that codebook.
+    pub fn files_with(mut self, codebook: &Codebook) -> [Vec<u8>; 2] {
+        let codebook = serde_json::to_string(codebook).expect("it has string keys") + "\n";
+        self.sha256.codebook = sha256_hex(codebook.as_bytes());
+        [serde_json::to_string_pretty(&self).expect("it has string keys") + "\n", codebook].map(String::into_bytes)
+    }
+
+    pub fn parse(bytes: &[u8]) -> Result<Self, ModelError> {
         #[derive(Deserialize)]
         struct Versioned {
             format: u32,

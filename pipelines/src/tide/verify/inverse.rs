@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 
+use driftline_operators::planner::MOST_ROUNDS;
 use nalgebra::{DMatrix, DVector};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
@@ -14,9 +15,10 @@ use rand_distr::StandardNormal;
 use super::surrogate::Surrogate;
 use crate::tide::shallow_water::Forcing;
 
-/// The hours that are explained. The forcing starts a little earlier, because the water starts at rest.
-pub const WINDOW: usize = 72;
-const SPAN: usize = WINDOW + 12;
+/// The hours that are explained, in each of the planner's rounds. Each is a whole number of every knot spacing.
+pub const WINDOWS: [usize; MOST_ROUNDS] = [72, 108, 144];
+/// The forcing starts this many hours earlier, because the water starts at rest.
+const LEAD: usize = 12;
 const ITERATIONS: usize = 8;
 
 /// One kind of forcing, and what real weather does.
@@ -69,20 +71,19 @@ const DRIVERS: [Driver; 4] = [
 ];
 
 /// Each driver, and where its knots lie among the unknowns.
-fn layout() -> impl Iterator<Item = (&'static Driver, Range<usize>)> {
-    DRIVERS.iter().scan(0..0, |knots, driver| {
-        *knots = knots.end..knots.end + SPAN / driver.knot_hours + 1;
+fn layout(window: usize) -> impl Iterator<Item = (&'static Driver, Range<usize>)> {
+    DRIVERS.iter().scan(0..0, move |knots, driver| {
+        *knots = knots.end..knots.end + (LEAD + window) / driver.knot_hours + 1;
         Some((driver, knots.clone()))
     })
 }
 
 /// What is known of each hour of the window; NaN where nothing is.
-#[derive(Clone, Copy)]
 pub struct Problem {
-    pub residual: [f64; WINDOW],
+    pub residual: Vec<f64>,
     /// Measured departures from ordinary values.
-    pub pressure: [f64; WINDOW],
-    pub discharge: [f64; WINDOW],
+    pub pressure: Vec<f64>,
+    pub discharge: Vec<f64>,
     /// Standard deviations in metres: of the gauge's residual, and of the part that no smooth forcing explains.
     pub usual_residual: f64,
     pub noise: f64,
@@ -90,9 +91,9 @@ pub struct Problem {
 
 pub struct Solution {
     /// At the end of each hour.
-    pub forcing: [Forcing; WINDOW],
+    pub forcing: Vec<Forcing>,
     /// The model's mean over each hour.
-    pub level: [f64; WINDOW],
+    pub level: Vec<f64>,
 }
 
 /// Solves from one random start, on a shelf of this shape.
@@ -103,26 +104,27 @@ pub fn solve(problem: &Problem, shape: usize, rng: &mut ChaCha8Rng) -> Solution 
 }
 
 fn solve_on(surrogate: &Surrogate, problem: &Problem, rng: &mut ChaCha8Rng) -> Solution {
-    let responses = responses(surrogate);
+    let window = problem.residual.len();
+    let responses = responses(surrogate, window);
     let (data_matrix, data_vector) = normal_equations(surrogate, &responses, problem);
     let mut knots = DVector::zeros(responses.ncols());
-    for (driver, range) in layout() {
+    for (driver, range) in layout(window) {
         range.for_each(|knot| knots[knot] = 3.0 * driver.scale * rng.sample::<f64, _>(StandardNormal));
     }
     for _ in 0..ITERATIONS {
         let (mut matrix, mut vector) = (data_matrix.clone(), data_vector.clone());
-        add_priors(&knots, &mut matrix, &mut vector);
+        add_priors(window, &knots, &mut matrix, &mut vector);
         if let Some(factor) = matrix.cholesky() {
             knots = factor.solve(&vector);
         }
     }
-    for (driver, range) in layout() {
+    for (driver, range) in layout(window) {
         range.for_each(|knot| knots[knot] = knots[knot].clamp(driver.bounds.0, driver.bounds.1));
     }
     let level = responses * &knots;
     Solution {
-        forcing: std::array::from_fn(|hour| forcing_at(&knots, (SPAN - WINDOW + hour + 1) as f64)),
-        level: std::array::from_fn(|hour| surrogate.level(level[hour])),
+        forcing: (0..window).map(|hour| forcing_at(window, &knots, (LEAD + hour + 1) as f64)).collect(),
+        level: level.iter().map(|filtered| surrogate.level(*filtered)).collect(),
     }
 }
 
@@ -131,9 +133,9 @@ fn tent(distance: f64) -> f64 {
     (1.0 - distance.abs()).max(0.0)
 }
 
-fn forcing_at(knots: &DVector<f64>, hour: f64) -> Forcing {
+fn forcing_at(window: usize, knots: &DVector<f64>, hour: f64) -> Forcing {
     let mut forcing = Forcing::default();
-    for (driver, range) in layout() {
+    for (driver, range) in layout(window) {
         let position = range.start as f64 + hour / driver.knot_hours as f64;
         *(driver.of)(&mut forcing) = range.map(|knot| knots[knot] * tent(position - knot as f64)).sum();
     }
@@ -141,20 +143,20 @@ fn forcing_at(knots: &DVector<f64>, hour: f64) -> Forcing {
 }
 
 /// The surrogate's filtered forcing in each hour of the window, for one unit of each knot.
-fn responses(surrogate: &Surrogate) -> DMatrix<f64> {
+fn responses(surrogate: &Surrogate, window: usize) -> DMatrix<f64> {
     let mut columns = Vec::new();
-    for (driver, range) in layout() {
-        let mut forcing = vec![Forcing::default(); SPAN + driver.knot_hours];
+    for (driver, range) in layout(window) {
+        let mut forcing = vec![Forcing::default(); LEAD + window + driver.knot_hours];
         for (hour, forcing) in forcing.iter_mut().enumerate() {
             *(driver.of)(forcing) = tent((hour + 1) as f64 / driver.knot_hours as f64 - 1.0);
         }
         let response = surrogate.filtered(&forcing);
         for knot in 0..range.len() {
             let since_rise = |hour: usize| (hour + driver.knot_hours).checked_sub(knot * driver.knot_hours);
-            columns.extend((SPAN - WINDOW..SPAN).map(|hour| since_rise(hour).map_or(0.0, |since| response[since])));
+            columns.extend((LEAD..LEAD + window).map(|hour| since_rise(hour).map_or(0.0, |since| response[since])));
         }
     }
-    DMatrix::from_vec(WINDOW, columns.len() / WINDOW, columns)
+    DMatrix::from_vec(window, columns.len() / window, columns)
 }
 
 fn normal_equations(
@@ -162,17 +164,18 @@ fn normal_equations(
     responses: &DMatrix<f64>,
     problem: &Problem,
 ) -> (DMatrix<f64>, DVector<f64>) {
-    let unbent = problem.residual.map(|level| surrogate.unbent(level));
+    let window = problem.residual.len();
+    let unbent: Vec<_> = problem.residual.iter().map(|level| surrogate.unbent(*level)).collect();
     let known =
         |hour: usize, value: f64| if unbent[hour].0.is_nan() { 0.0 } else { value / (problem.noise * unbent[hour].1) };
     let rows = responses.map_with_location(|hour, _, response| known(hour, response));
-    let residual = DVector::from_fn(WINDOW, |hour, _| known(hour, unbent[hour].0));
+    let residual = DVector::from_fn(window, |hour, _| known(hour, unbent[hour].0));
     let (mut matrix, mut vector) = (rows.transpose() * &rows, rows.tr_mul(&residual));
 
     // A measurement at the gauge pins the forcing over the shelf to within a sixth of an ordinary departure.
-    for ((driver, range), measured) in layout().skip(1).zip([&problem.pressure, &problem.discharge]) {
+    for ((driver, range), measured) in layout(window).skip(1).zip([&problem.pressure, &problem.discharge]) {
         for (index, knot) in range.enumerate() {
-            let hour = (index * driver.knot_hours).checked_sub(SPAN - WINDOW + 1);
+            let hour = (index * driver.knot_hours).checked_sub(LEAD + 1);
             if let Some(value) = hour.map(|hour| measured[hour]).filter(|value| !value.is_nan()) {
                 let weight = (6.0 / driver.scale).powi(2);
                 matrix[(knot, knot)] += weight;
@@ -184,8 +187,8 @@ fn normal_equations(
 }
 
 /// Adds the quadratic that touches the priors and bounds at `knots`.
-fn add_priors(knots: &DVector<f64>, matrix: &mut DMatrix<f64>, vector: &mut DVector<f64>) {
-    for (driver, range) in layout() {
+fn add_priors(window: usize, knots: &DVector<f64>, matrix: &mut DMatrix<f64>, vector: &mut DVector<f64>) {
+    for (driver, range) in layout(window) {
         let precision = |value: f64, scale: f64| (driver.tails + 1.0) / (driver.tails * scale * scale + value * value);
         let share = driver.knot_hours as f64 / driver.pace_hours;
         for knot in range.clone() {
@@ -219,18 +222,16 @@ mod tests {
     const SET_UP: f64 = 0.88;
 
     /// A storm whose stress peaks at hour 40 of the window, as the shallow-water model itself answers it.
-    fn storm(peak_stress: f64) -> Problem {
-        let shape = |hour: usize| (-((hour as f64 - (SPAN - WINDOW + 40) as f64) / 8.0).powi(2)).exp();
-        let forcing: [Forcing; SPAN] = std::array::from_fn(|hour| Forcing {
-            stress: peak_stress * shape(hour),
-            pressure: -30.0 * shape(hour),
-            ..Forcing::default()
-        });
+    fn storm(window: usize, peak_stress: f64) -> Problem {
+        let shape = |hour: usize| (-((hour as f64 - (LEAD + 40) as f64) / 8.0).powi(2)).exp();
+        let at =
+            |hour| Forcing { stress: peak_stress * shape(hour), pressure: -30.0 * shape(hour), ..Forcing::default() };
+        let forcing: Vec<Forcing> = (0..LEAD + window).map(at).collect();
         let levels = run(&shelf(0, SET_UP), &forcing);
         Problem {
-            residual: std::array::from_fn(|hour| levels[SPAN - WINDOW + hour]),
-            pressure: std::array::from_fn(|hour| forcing[SPAN - WINDOW + hour].pressure),
-            discharge: [f64::NAN; WINDOW],
+            residual: levels[LEAD..].into(),
+            pressure: forcing[LEAD..].iter().map(|forcing| forcing.pressure).collect(),
+            discharge: vec![f64::NAN; window],
             usual_residual: 0.12,
             noise: 0.02,
         }
@@ -239,24 +240,27 @@ mod tests {
     #[test]
     fn responses_match_running_the_surrogate() {
         let (rng, surrogate) = (&mut ChaCha8Rng::seed_from_u64(1), Surrogate::of(0, SET_UP));
-        let responses = responses(surrogate);
+        let window = WINDOWS[1];
+        let responses = responses(surrogate, window);
         let mut knots = DVector::zeros(responses.ncols());
-        for (driver, range) in layout() {
+        for (driver, range) in layout(window) {
             // The first knot's rise lies before the run.
             range.skip(1).for_each(|knot| knots[knot] = driver.scale * rng.random_range(-1.0..1.0));
         }
-        let forcing: Vec<Forcing> = (1..=SPAN).map(|hour| forcing_at(&knots, hour as f64)).collect();
-        let filtered = DVector::from_row_slice(&surrogate.filtered(&forcing)[SPAN - WINDOW..]);
+        let forcing: Vec<Forcing> = (1..=LEAD + window).map(|hour| forcing_at(window, &knots, hour as f64)).collect();
+        let filtered = DVector::from_row_slice(&surrogate.filtered(&forcing)[LEAD..]);
         assert!((responses * &knots - filtered).amax() < 1e-9);
     }
 
     #[test]
     fn recovers_a_hurricane_and_refuses_an_impossible_one() {
         let (rng, surrogate) = (&mut ChaCha8Rng::seed_from_u64(2), Surrogate::of(0, SET_UP));
-        let found = solve_on(surrogate, &storm(3.0), rng).forcing[40];
-        assert!((found.stress - 3.0).abs() < 0.15 && (found.pressure + 30.0).abs() < 3.0, "{found:?}");
+        for window in WINDOWS {
+            let found = solve_on(surrogate, &storm(window, 3.0), rng).forcing[40];
+            assert!((found.stress - 3.0).abs() < 0.15 && (found.pressure + 30.0).abs() < 3.0, "{found:?}");
+        }
 
-        let impossible = storm(12.0);
+        let impossible = storm(WINDOWS[0], 12.0);
         let solution = solve_on(surrogate, &impossible, rng);
         assert!(solution.forcing.iter().all(|forcing| forcing.stress <= 6.0));
         assert!(impossible.residual[42] - solution.level[42] > 1.0);

@@ -3,17 +3,19 @@
 mod checks;
 mod distortion;
 mod inverse;
+mod pattern;
 mod qartod;
 mod rivals;
 mod surrogate;
 mod weather;
 
-use driftline_operators::domain::{AlertKind, Case, Fault, Finding, Verdict, Verifier};
+use driftline_operators::domain::{AlertKind, Case, Fault, Finding, Steps, Verdict, Verifier};
+use driftline_operators::planner::Trial;
 use driftline_operators::time::{DAY, HOUR, Time};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use self::inverse::WINDOW;
+use self::inverse::WINDOWS;
 use self::rivals::Rival;
 use self::weather::Weather;
 use super::evidence::Evidence;
@@ -30,12 +32,13 @@ const NOTABLE_SIGMAS: f64 = 2.0;
 pub struct TideVerifier;
 
 impl Verifier for TideVerifier {
-    fn verify(&self, case: &Case) -> Result<Finding, String> {
+    fn try_case(&self, case: &Case, reach: usize) -> Result<(Finding, Trial), String> {
         let evidence = Evidence::deserialize(&case.evidence).map_err(|error| format!("not tide evidence: {error}"))?;
         if evidence.usual.residual.min(evidence.usual.hourly_innovation) < 1e-3 {
             return Err("not tide evidence: a usual size is out of range".into());
         }
-        let weather = Weather::recover(&evidence, case);
+        let length = WINDOWS[reach];
+        let weather = Weather::recover(&evidence, case, length);
         // A long episode is judged by its newest day, so that a mended gauge is not blamed for ever.
         let rivals = rivals::rivals(&evidence, (case.onset - 15 * HOUR).max(case.time - DAY));
         let rivals: Vec<(f64, Rival)> =
@@ -45,20 +48,27 @@ impl Verifier for TideVerifier {
         // A fault that had ended before another began is old news.
         let newest_onset = proven().map(|rival| rival.span.from).max().unwrap_or(Time::MIN);
         let winner = proven().find(|rival| rival.span.to >= newest_onset.saturating_sub(3 * HOUR));
-        let (verdict, summary) = match winner {
-            Some(rival) => (Verdict::SensorFault, format!("The gauge {}.", rival.claim)),
+        let (verdict, summary, failed) = match winner {
+            Some(rival) => (Verdict::SensorFault, format!("The gauge {}.", rival.claim), Vec::new()),
             None => without_fault(&evidence, case, weather.as_ref(), &rivals),
         };
         let fault = winner.map(|rival| rival.fault);
-        Ok(Finding {
+        let finding = Finding {
             verdict,
             fault,
             channel: PROFILE.channels[LEVEL].name.into(),
-            from: winner.map_or(case.onset.max(case.time - WINDOW as Time * HOUR), |rival| rival.span.from),
+            from: winner.map_or(case.onset.max(case.time - WINDOWS[0] as Time * HOUR), |rival| rival.span.from),
             to: winner.map_or(case.time, |rival| rival.span.to),
             summary,
             evidence: report(&evidence, weather.as_ref(), &rivals, qartod::flag(verdict, fault)),
-        })
+            rounds: Vec::new(),
+        };
+        let can_lengthen = evidence.hours.iter().rev().skip(length).any(|hour| !hour.residual.is_nan());
+        Ok((finding, Trial { window: length as Time * HOUR, failed, can_lengthen, is_sparse: false }))
+    }
+
+    fn try_window(&self, steps: &Steps, window: usize, reach: usize) -> (String, Trial) {
+        pattern::judge(steps, window, WINDOWS[reach])
     }
 }
 
@@ -79,13 +89,14 @@ fn weigh(mut rival: Rival, weather: Option<&Weather>, evidence: &Evidence) -> (f
     (needed(counted.map(|(_, wind)| *wind).fold(0.0, f64::max)), rival)
 }
 
+/// Also gives the failed checks, if they are what leaves the verdict open.
 fn without_fault(
     evidence: &Evidence,
     case: &Case,
     weather: Option<&Weather>,
     rivals: &[(f64, Rival)],
-) -> (Verdict, String) {
-    let undecided = |summary: String| (Verdict::Inconclusive, summary);
+) -> (Verdict, String, Vec<&'static str>) {
+    let undecided = |summary: String| (Verdict::Inconclusive, summary, Vec::new());
     let Some(weather @ &Weather { surge, wind, .. }) = weather else {
         return undecided("There are too few readings with a known tide to judge.".into());
     };
@@ -104,12 +115,13 @@ fn without_fault(
     } else if !is_notable {
         undecided(format!("{water}, which is ordinary here, and no fault shows."))
     } else if !failed.is_empty() {
-        undecided(format!("{water}; no fault shows, but the weather it needs fails on {}.", failed.join(" and ")))
+        let summary = format!("{water}; no fault shows, but the weather it needs fails on {}.", failed.join(" and "));
+        (Verdict::Inconclusive, summary, failed)
     } else if evidence.last_broken.is_some_and(|time| time > case.time - HOUR) {
         undecided(format!("{water} after a jump that only later readings can explain."))
     } else {
         let side = if wind < 0.0 { "offshore" } else { "onshore" };
-        (Verdict::Physical, format!("{water}, as an {side} wind of {:.0} m/s would drive it.", wind.abs()))
+        (Verdict::Physical, format!("{water}, as an {side} wind of {:.0} m/s would drive it.", wind.abs()), Vec::new())
     }
 }
 

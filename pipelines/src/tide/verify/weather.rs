@@ -7,15 +7,12 @@ use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
 use super::checks::{Check, Ensemble};
-use super::inverse::{self, Problem, WINDOW};
+use super::inverse::{self, Problem, WINDOWS};
 use super::rivals::Rival;
-use super::surrogate::SHAPES;
 use super::{median, rounded};
 use crate::tide::evidence::{Evidence, Hour};
 use crate::tide::shallow_water::{Forcing, wind_speed};
 
-/// One on each shape of shelf: a gauge says how strongly its shelf responds, but not what shape it is.
-const RESTARTS: usize = SHAPES;
 /// Water takes this long to answer the wind, and to settle after it.
 const RESPONSE: Time = 6 * HOUR;
 /// A bay rings for this long after a storm, which looks like noise.
@@ -30,25 +27,26 @@ pub struct Weather {
     seed: u64,
 }
 
-fn end_of(hour: usize, end: Time) -> Time {
-    end.saturating_sub((WINDOW - 1 - hour) as Time * HOUR)
+fn end_of(hour: usize, length: usize, end: Time) -> Time {
+    end.saturating_sub((length - 1 - hour) as Time * HOUR)
 }
 
-/// The hours that end this many before the newest.
-fn window(evidence: &Evidence, hours_ago: usize) -> [Hour; WINDOW] {
-    std::array::from_fn(|hour| {
-        let index = (evidence.hours.len() + hour).checked_sub(WINDOW + hours_ago);
+/// `length` hours, which end this many before the newest.
+fn window(evidence: &Evidence, length: usize, hours_ago: usize) -> Vec<Hour> {
+    let at = |hour: usize| {
+        let index = (evidence.hours.len() + hour).checked_sub(length + hours_ago);
         index.map_or([f32::NAN; _].into(), |index| evidence.hours[index])
-    })
+    };
+    (0..length).map(at).collect()
 }
 
-fn problem(evidence: &Evidence, hours: &[Hour; WINDOW]) -> Problem {
+fn problem(evidence: &Evidence, hours: &[Hour]) -> Problem {
     let departures = |of: fn(&Hour) -> f32| {
         let ordinary = median(evidence.hours.iter().map(|hour| f64::from(of(hour))));
-        hours.map(|hour| f64::from(of(&hour)) - ordinary)
+        hours.iter().map(|hour| f64::from(of(hour)) - ordinary).collect()
     };
     Problem {
-        residual: hours.map(|hour| f64::from(hour.residual)),
+        residual: hours.iter().map(|hour| f64::from(hour.residual)).collect(),
         pressure: departures(|hour| hour.pressure),
         discharge: departures(|hour| hour.discharge),
         usual_residual: evidence.usual.residual,
@@ -57,29 +55,29 @@ fn problem(evidence: &Evidence, hours: &[Hour; WINDOW]) -> Problem {
 }
 
 impl Weather {
-    /// `None` if no hour of the episode has a residual.
-    pub fn recover(evidence: &Evidence, case: &Case) -> Option<Self> {
+    /// From the newest `length` hours. `None` if no hour of the episode has a residual.
+    pub fn recover(evidence: &Evidence, case: &Case, length: usize) -> Option<Self> {
         let (end, seed) = (evidence.hours_end, case.seed.into());
-        let hours = window(evidence, 0);
-        let in_episode = |&hour: &usize| end_of(hour, end) > case.onset - RESPONSE && !hours[hour].residual.is_nan();
-        let episode: Vec<usize> = (0..WINDOW).filter(in_episode).collect();
+        let hours = window(evidence, length, 0);
+        let in_episode =
+            |&hour: &usize| end_of(hour, length, end) > case.onset - RESPONSE && !hours[hour].residual.is_nan();
+        // A longer window adds what led up to the same hours.
+        let episode: Vec<usize> = (length - WINDOWS[0]..length).filter(in_episode).collect();
         if episode.is_empty() {
             return None;
         }
 
         let problem = problem(evidence, &hours);
-        let mut rng = ChaCha8Rng::seed_from_u64(seed);
-        let solutions = (0..RESTARTS).map(|shape| inverse::solve(&problem, shape, &mut rng)).collect();
-        let ensemble = Ensemble { problem: &problem, hours: &hours, solutions, episode };
+        let ensemble = Ensemble::solve(&problem, episode, seed);
 
         let stress = ensemble.mean(|forcing| forcing.stress);
-        let series = |hourly: [f64; WINDOW]| hourly.into_iter().skip(2).step_by(3).map(rounded).collect::<Vec<_>>();
+        let series = |hourly: Vec<f64>| hourly.into_iter().skip(2).step_by(3).map(rounded).collect::<Vec<_>>();
         Some(Self {
-            checks: ensemble.checks(),
+            checks: ensemble.checks(&hours),
             surge: problem.residual[ensemble.peak(&problem.residual)],
             wind: wind_speed(stress[ensemble.peak(&stress)]),
             forcing: json!({
-                "from": timestamp(end_of(2, end)),
+                "from": timestamp(end_of(2, length, end)),
                 "step_hours": 3,
                 "wind_stress_pa": series(stress),
                 "pressure_hpa": series(ensemble.mean(|forcing| forcing.pressure)),
@@ -106,18 +104,19 @@ impl Weather {
         let around = rival.span.from.saturating_sub(lead)..=rival.span.to.saturating_add(RESPONSE);
         // A wind can hold water still against the tide. If that weather is plausible, it is what the fault must beat.
         let at_face_value = rival.fault == Fault::Flatline && self.is_plausible();
-        let mut winds = Vec::new();
-        for hours_ago in (0..evidence.hours.len()).step_by(WINDOW) {
+        let (length, mut winds) = (WINDOWS[0], Vec::new());
+        for hours_ago in (0..evidence.hours.len()).step_by(length) {
             let end = evidence.hours_end.saturating_sub(hours_ago as Time * HOUR);
             if end < *around.start() {
                 break;
             }
-            let mut problem = problem(evidence, &window(evidence, hours_ago));
+            let mut problem = problem(evidence, &window(evidence, length, hours_ago));
             for (hour, residual) in problem.residual.iter_mut().enumerate().filter(|_| !at_face_value) {
-                *residual -= rival.error(hours_ago + WINDOW - 1 - hour, end_of(hour, end));
+                *residual -= rival.error(hours_ago + length - 1 - hour, end_of(hour, length, end));
             }
             let solution = inverse::solve(&problem, 0, &mut ChaCha8Rng::seed_from_u64(self.seed));
-            let wind = |(hour, forcing): (usize, &Forcing)| (end_of(hour, end), wind_speed(forcing.stress.abs()));
+            let wind =
+                |(hour, forcing): (usize, &Forcing)| (end_of(hour, length, end), wind_speed(forcing.stress.abs()));
             winds.extend(solution.forcing.iter().enumerate().map(wind).filter(|(end, _)| around.contains(end)));
         }
         winds

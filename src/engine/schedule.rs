@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 /// How much of the workers' time a restart may have to redo.
-const MOST_REWORK: Duration = Duration::from_millis(2500);
+const MOST_REWORK: Duration = Duration::from_secs(2);
 /// While the engine is behind, it works at least this many times as long as a snapshot takes.
-const WORK_PER_COST_WHEN_BEHIND: u32 = 2;
+const WORK_PER_COST_WHEN_BEHIND: f64 = 1.5;
 /// Slow storage must not hold up a backlog for longer.
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
 /// How many intervals pass between snapshots of an engine that has no input.
@@ -44,7 +44,7 @@ impl Schedule {
 
     pub fn is_due(&self, is_behind: bool, now: Instant) -> bool {
         let is_old = |Taken { finished, cost, overlap, failed }| {
-            let (age, rest) = (now - finished, cost * if is_behind { WORK_PER_COST_WHEN_BEHIND } else { 1 });
+            let (age, rest) = (now - finished, cost.mul_f64(if is_behind { WORK_PER_COST_WHEN_BEHIND } else { 1.0 }));
             match (failed, self.has_input) {
                 (true, _) => age > RETRY_AFTER.min(self.interval),
                 // The next one is of no use to a restart until it is finished.
@@ -112,7 +112,7 @@ mod tests {
     #[test]
     fn a_backlog_gets_most_of_the_time_however_slow_the_storage() {
         for seconds in [0.1, 1.0, 3.0, 30.0] {
-            assert!(run(1.0, Duration::from_secs_f64(seconds)).1 < 0.34, "{seconds}");
+            assert!(run(1.0, Duration::from_secs_f64(seconds)).1 < 0.41, "{seconds}");
         }
     }
 }

@@ -9,14 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::character::{Character, Setting};
 use super::evidence::{Evidence, HOURS, Hour, SAMPLES, Sample, Usual};
+use super::feature::feature;
 use super::harmonics::HarmonicFit;
 use super::mean_level::MeanLevel;
 use super::screen::{RANGE_METRES, SETTLED_HOURS, Screens};
 use super::{DISCHARGE, LEVEL, PRESSURE, WIND_DIRECTION, WIND_SPEED, hours, saved};
-
-/// Metres for one unit of a feature, and the value that features approach but never reach.
-const FEATURE_METRES: f32 = 0.2;
-const FEATURE_BOUND: f32 = 8.0;
 
 /// Water this many times rougher than usual is as surprising as one standard deviation of residual.
 const AGITATION_PER_SIGMA: f64 = 2.0;
@@ -243,9 +240,4 @@ fn keep<Row>(newest: &mut VecDeque<Row>, most: usize, row: Row) {
     // Doubling would overshoot after a clone or a restore.
     newest.reserve_exact(most - newest.len());
     newest.push_back(row);
-}
-
-fn feature(metres: f32) -> f32 {
-    let units = metres / FEATURE_METRES;
-    units / (1.0 + (units / FEATURE_BOUND).powi(2)).sqrt()
 }

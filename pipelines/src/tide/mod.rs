@@ -4,6 +4,7 @@ mod average;
 mod character;
 pub mod constituents;
 mod evidence;
+mod feature;
 mod front_end;
 pub mod harmonics;
 mod mean_level;

@@ -13,6 +13,7 @@ use nalgebra::{DMatrix, DVector};
 use super::checks::Ensemble;
 use super::inverse::Problem;
 use super::{median, rms};
+use crate::tide::feature::metres;
 use crate::tide::shallow_water::wind_speed;
 
 /// The hours on each side of the largest excursion that are its episode.
@@ -22,11 +23,6 @@ const EPISODE_HOURS: usize = 12;
 type Screen = fn(&[f64]) -> bool;
 const SCREENS: [(&str, Screen); 4] =
     [("flatline", is_flat), ("tide_locked", is_tide_locked), ("spike", has_spike), ("noise", is_noisy)];
-
-fn metres(feature: f32) -> f64 {
-    let bounded = f64::from(feature);
-    0.2 * bounded / (1.0 - (bounded / 8.0).powi(2)).max(1e-4).sqrt()
-}
 
 /// Judges the last `window` steps, and solves `length` hours at once.
 pub fn judge(steps: &Steps, window: usize, length: usize) -> (String, Trial) {

@@ -56,10 +56,10 @@ impl History {
         (&self.steps.features[steps.start * width..steps.end * width], &self.steps.quality[steps])
     }
 
-    /// The features of the last `count` steps that were judged, if that many are at hand. A window always is.
-    pub fn last_judged(&self, count: usize, manifest: &Manifest) -> Option<&[f32]> {
-        let width = manifest.inputs.len();
-        Some(&self.steps.features[self.judged.checked_sub(count)? * width..self.judged * width])
+    /// The features of the last `count` steps that were judged, if that many are retained.
+    pub fn last_judged(&self, count: usize, manifest: &Manifest) -> Option<Vec<f32>> {
+        let (end, width) = (self.earlier.len() + self.judged, manifest.inputs.len());
+        Some(self.all_steps().features[end.checked_sub(count)? * width..end * width].into())
     }
 
     pub fn purpose(&self) -> Purpose {

@@ -1,6 +1,8 @@
 //! The series that a model learns from, as its pipeline's front end gives them.
 
-use driftline_operators::domain::{Profile, Steps};
+use std::sync::Arc;
+
+use driftline_operators::domain::{Profile, Steps, Verifier};
 
 /// How the objectives treat one input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +30,7 @@ pub struct Corpus {
     /// Where the series came from, for the manifest.
     pub source: String,
     pub profile: Profile,
+    pub verifier: Option<Arc<dyn Verifier>>,
     /// One for each of the profile's features.
     pub roles: &'static [Role],
     /// Steps in a window, and between windows.

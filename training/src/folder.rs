@@ -31,10 +31,8 @@ pub fn draft_manifest(corpus: &Corpus, export: &Export) -> Manifest {
 }
 
 /// Writes the three files, and loads them back as the engine would.
-pub fn write(folder: &Path, mut manifest: Manifest, codebook: &Codebook, onnx: &[u8]) -> anyhow::Result<Model> {
-    let codebook = (serde_json::to_string(codebook)? + "\n").into_bytes();
-    manifest.sha256.codebook = sha256_hex(&codebook);
-    let manifest = (serde_json::to_string_pretty(&manifest)? + "\n").into_bytes();
+pub fn write(folder: &Path, manifest: Manifest, codebook: &Codebook, onnx: &[u8]) -> anyhow::Result<Model> {
+    let [manifest, codebook] = manifest.files_with(codebook);
     for (name, bytes) in [(ENCODER_FILE, onnx), (CODEBOOK_FILE, &codebook), (MANIFEST_FILE, &manifest)] {
         let path = folder.join(name);
         std::fs::write(&path, bytes).with_context(|| format!("cannot write {}", path.display()))?;

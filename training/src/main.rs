@@ -1,6 +1,5 @@
 //! `driftline-train`: trains a pipeline's encoder and writes a model folder. `docs/models.md` is its manual.
 
-mod baseline;
 mod causal_conv;
 mod corpus;
 mod evaluation;
@@ -12,7 +11,6 @@ mod folder;
 #[allow(dead_code, unused_imports)]
 #[path = "../../src/input/mod.rs"]
 mod input;
-mod kmeans;
 mod learner;
 mod objectives;
 mod onnx;

@@ -3,10 +3,9 @@
 use anyhow::ensure;
 use burn::prelude::*;
 use driftline_operators::domain::Steps;
-use driftline_operators::model::{BATCH, Encoder, LayerState, Manifest};
-use driftline_operators::window::{Pool, Window};
+use driftline_operators::mining::windows::{Windows, encode_side_by_side};
+use driftline_operators::model::{BATCH, Encoder, Manifest};
 
-use crate::progress::Progress;
 use crate::tensors::{tensor, values};
 
 /// Enough strides for every layer's ring to wrap several times.
@@ -31,7 +30,9 @@ impl<'a> Streamer<'a> {
         let (inputs, stride) = (self.manifest.inputs.len(), self.manifest.stride);
         let series = &series[..series.len().min(BATCH)];
         let mut streamed = vec![Vec::new(); series.len()];
-        self.stream(series, CHECKED_STRIDES, |stream, _, features| streamed[stream].extend_from_slice(features))?;
+        encode_side_by_side(&mut self.encoder, self.manifest, series, CHECKED_STRIDES, |stream, _, features| {
+            streamed[stream].extend_from_slice(features)
+        })?;
 
         let (mut largest_difference, mut largest_output) = (0.0_f32, 0.0_f32);
         for (series, streamed) in series.iter().zip(streamed) {
@@ -50,51 +51,8 @@ impl<'a> Streamer<'a> {
         Ok(error)
     }
 
-    /// The embeddings of each series' windows, oldest first, without those that the engine keeps out of baselines.
-    pub fn embed(&mut self, task: &'static str, series: &[Steps]) -> anyhow::Result<Vec<Vec<Vec<f32>>>> {
-        let manifest = self.manifest;
-        let mut progress = Progress::new(task, series.len());
-        let mut embeddings = Vec::new();
-        for group in series.chunks(BATCH) {
-            let mut streams = vec![(Pool::default(), Vec::new()); group.len()];
-            self.stream(group, usize::MAX, |stream, first_step, features| {
-                let (pool, embeddings) = &mut streams[stream];
-                let window = pool.push(manifest, features, &group[stream].quality[first_step..][..manifest.stride]);
-                if let Some(Window { embedding, sufficient: true, suspect: false }) = window {
-                    embeddings.push(embedding);
-                }
-            })?;
-            for (_, stream) in streams {
-                embeddings.push(stream);
-                progress.advance(String::new());
-            }
-        }
-        Ok(embeddings)
-    }
-
-    /// Encodes series side by side, and hands `visit` each stride's series index, first step and features.
-    fn stream(
-        &mut self,
-        series: &[Steps],
-        most_strides: usize,
-        mut visit: impl FnMut(usize, usize, &[f32]),
-    ) -> anyhow::Result<()> {
-        let (inputs, stride) = (self.manifest.inputs.len(), self.manifest.stride);
-        let mut running: Vec<_> = (0..series.len()).map(|stream| (stream, LayerState::new(self.manifest))).collect();
-        for first_step in (0..most_strides).map(|index| index * stride) {
-            running.retain(|(stream, _)| first_step + stride <= series[*stream].len());
-            if running.is_empty() {
-                break;
-            }
-            let steps_of = |stream: usize| &series[stream].features[first_step * inputs..][..stride * inputs];
-            let steps: Vec<f32> = running.iter().flat_map(|(stream, _)| steps_of(*stream)).copied().collect();
-            let mut states: Vec<_> = running.iter_mut().map(|(_, state)| state).collect();
-            let features = self.encoder.encode(&steps, &mut states)?;
-            for ((stream, _), features) in running.iter().zip(features.chunks(stride * self.manifest.width)) {
-                visit(*stream, first_step, features);
-            }
-        }
-        Ok(())
+    pub fn embed<'s>(&mut self, series: &'s [Steps]) -> anyhow::Result<Windows<'s>> {
+        Ok(Windows::embed(&mut self.encoder, self.manifest, series)?)
     }
 }
 

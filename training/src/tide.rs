@@ -56,7 +56,18 @@ pub fn recorded_corpus(paths: &[PathBuf], options: &TableOptions) -> anyhow::Res
 
 fn corpus(source: String, sound_count: usize, Split { training, held_out }: Split) -> Corpus {
     let roles = &[Role::Signal, Role::Slow, Role::Presence];
-    Corpus { name: "tide", source, profile: PROFILE, roles, window: 168, stride: 24, sound_count, training, held_out }
+    Corpus {
+        name: "tide",
+        source,
+        profile: PROFILE,
+        verifier: Tide.verifier(),
+        roles,
+        window: 168,
+        stride: 24,
+        sound_count,
+        training,
+        held_out,
+    }
 }
 
 fn simulate_gauge(eventful: bool, rng: &mut impl Rng) -> Steps {

@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::time::Instant;
 
+use driftline_operators::mining::{Mined, Outcome, Report, Task};
 use driftline_operators::model::Model;
-use driftline_operators::time::YEAR;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::json;
@@ -12,12 +12,13 @@ use serde_json::json;
 use crate::causal_conv::CausalConv;
 use crate::corpus::{Corpus, total_steps};
 use crate::evaluation::Evaluation;
+use crate::folder;
 use crate::learner::Learner;
 use crate::sampler::Sampler;
 use crate::streaming::Streamer;
-use crate::{baseline, folder, kmeans};
 
-const CLUSTERS: usize = 24;
+/// Another count is chosen only if fewer of its patterns fail.
+const USUAL_CLUSTERS: usize = 24;
 const HELD_OUT_STEPS_PER_BATCH: usize = 1000;
 
 /// As many optimiser steps as the corpus can take before the encoder learns it by heart.
@@ -38,13 +39,22 @@ pub fn train(corpus: &Corpus, steps: usize, seed: u64, out: &Path) -> anyhow::Re
     println!("the streaming export matches the network within {export_error:.1e} of its largest output");
 
     let (sound, started) = (corpus.sound_training(), Instant::now());
-    let windows: Vec<_> = streamer.embed("embed training data", sound)?.into_iter().flatten().collect();
+    let training = streamer.embed(sound)?;
     println!("it encodes and pools a step in {:.2?}", started.elapsed().div_f64(total_steps(sound) as f64));
-    let codebook = kmeans::fit_codebook(&windows, CLUSTERS, &mut rng)?;
-    // A new stream is one that the codebook has not seen, so its thresholds come from streams like that.
-    let held_out = streamer.embed("embed held-out data", &corpus.held_out)?;
-    let windows_a_year = YEAR as f64 / (corpus.profile.step as f64 * corpus.stride as f64);
-    manifest.baseline = baseline::measure(&codebook, &held_out, windows_a_year)?;
+    let (held_out, started) = (streamer.embed(&corpus.held_out)?, Instant::now());
+    let task = Task {
+        manifest: &manifest,
+        verifier: corpus.verifier.as_deref(),
+        training: &training,
+        held_out: &held_out,
+        present_count: USUAL_CLUSTERS,
+        online: None,
+        seed: rng.random(),
+    };
+    let Mined { codebook, baseline, report, .. } = task.mine(None)?;
+    print_mining(&report);
+    println!("mining took {:.1?}", started.elapsed());
+    manifest.baseline = baseline;
     println!("passed once a year: novelty {:.2}, divergence {:.3}", manifest.baseline.novelty, manifest.baseline.jsd);
 
     manifest.training = json!({
@@ -60,10 +70,26 @@ pub fn train(corpus: &Corpus, steps: usize, seed: u64, out: &Path) -> anyhow::Re
         },
         "held_out_scores": evaluation,
         "export_error": format!("{export_error:.1e}").parse::<f64>()?,
+        "mining": report,
     });
     let model = folder::write(out, manifest, &codebook, &export.onnx)?;
     model.check_fits(&corpus.profile)?;
     Ok(model)
+}
+
+fn print_mining(report: &Report) {
+    println!("clusters  pruned  too few  held-out distance");
+    for entry in &report.sweep {
+        println!("{:8}  {:6}  {:7}  {:17.3}", entry.clusters, entry.pruned, entry.too_few, entry.distance);
+    }
+    println!("{}", report.summary);
+    for pattern in &report.patterns {
+        match pattern.rounds.last().filter(|_| pattern.result == Outcome::Pruned) {
+            Some(round) => println!("pruned, on {}: {}", round.failed.join(" and "), pattern.description),
+            None if pattern.too_few => println!("only {} windows: {}", pattern.windows, pattern.description),
+            None => {}
+        }
+    }
 }
 
 fn fit_encoder(corpus: &Corpus, steps: usize, rng: &mut ChaCha8Rng) -> anyhow::Result<(CausalConv, Evaluation)> {

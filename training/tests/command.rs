@@ -27,7 +27,9 @@ fn a_tiny_run_gives_a_folder_that_loads_and_that_its_seed_decides() {
     let model = tiny_model(0);
     model.check_fits(&tide::PROFILE).unwrap();
     Encoder::new(&model.onnx, &model.manifest).unwrap();
-    assert_eq!(model.codebook.centroids.len(), 24);
+    let patterns = model.manifest.training["mining"]["patterns"].as_array().unwrap();
+    let passed = patterns.iter().filter(|pattern| pattern["result"] == "passed").count();
+    assert_eq!((patterns.len(), passed), (24, model.codebook.centroids.len()));
 
     assert_eq!(tiny_model(0).hash, model.hash);
     assert_ne!(tiny_model(1).onnx, model.onnx);

@@ -1,36 +1,40 @@
 //! The keys, settings and models in force, as files named by their hashes. An epoch records the hash of the root file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
-use driftline_operators::model::{self, Encoder, Model, sha256_hex};
+use driftline_operators::mining::proposal::account;
+use driftline_operators::model::{self, Encoder, Manifest, Model, sha256_hex};
 use driftline_operators::pipeline::{Files, Pipeline, Settings, Setup};
 use driftline_operators::registry::Registry;
+use driftline_operators::time;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::config::{Attestation, Config, read_text};
 use crate::failure::usage;
+use crate::lineage::{Lineage, ModelFiles};
 
 const FORMAT: u32 = 1;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Root {
     format: u32,
     keys: String,
     pipelines: Vec<PipelineEntry>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct PipelineEntry {
     name: String,
     kind: String,
     topic: String,
     audience: Option<String>,
     settings: Settings,
-    /// The manifest, the codebook and the ONNX file.
-    model: [String; 3],
+    #[serde(flatten)]
+    lineage: Lineage,
 }
 
 #[derive(Clone)]
@@ -38,6 +42,7 @@ pub struct Bundle {
     pub setup: Arc<Setup>,
     /// Each pipeline's input.
     pub topics: Vec<String>,
+    root: Arc<Root>,
 }
 
 impl Bundle {
@@ -85,10 +90,17 @@ impl Bundle {
                 topic: config.input_topic(name),
                 audience: (pipeline.attestation == Attestation::Signed).then(|| config.audience(name)),
                 settings: pipeline.settings(),
-                model: model.map(&mut add),
+                lineage: Lineage::new(model.map(&mut add)),
             });
         }
-        let root = add(serde_json::to_vec(&root)?.into());
+        Self::assemble(&root, files)
+    }
+
+    /// Of `files`, it keeps those that `root` names.
+    fn assemble(root: &Root, mut files: BTreeMap<String, Bytes>) -> Result<Self> {
+        let bytes = serde_json::to_vec(root)?;
+        let root = sha256_hex(&bytes);
+        files.insert(root.clone(), bytes.into());
         Self::from_files(&Files { root, by_hash: files })
     }
 
@@ -103,17 +115,20 @@ impl Bundle {
         ensure!(root.format == FORMAT, "the setup has format {}, and this build reads format {FORMAT}", root.format);
         let registry = Registry::parse(str::from_utf8(&fetch(&root.keys)?)?).map_err(|error| anyhow!(error))?;
         let (mut pipelines, mut topics) = (Vec::new(), Vec::new());
-        for PipelineEntry { name, kind, topic, audience, settings, model: [manifest, codebook, onnx] } in root.pipelines
-        {
+        for PipelineEntry { name, kind, topic, audience, settings, lineage } in root.pipelines.clone() {
+            let files: BTreeSet<_> = lineage.hashes().collect();
+            let files = files.into_iter().map(|hash| Ok((hash, fetch(hash)?))).collect::<Result<BTreeMap<_, _>>>()?;
+            let [manifest, codebook, onnx] = lineage.model.each_ref().map(|hash| &files[hash]);
             let domain =
                 (driftline_pipelines::kind(&kind).with_context(|| format!("no kind is named {kind:?}"))?.domain)();
-            let model = Model::from_files(&fetch(&manifest)?, &fetch(&codebook)?, fetch(&onnx)?.to_vec().into())?;
+            let model = Model::from_files(manifest, codebook, onnx.to_vec().into())?;
             pipelines.push(Arc::new(Pipeline { name, audience, kind, domain, model, settings }));
             topics.push(topic);
         }
         Ok(Self {
             setup: Arc::new(Setup { registry, pipelines, files: Files { root: hash.to_owned(), by_hash } }),
             topics,
+            root: root.into(),
         })
     }
 
@@ -123,6 +138,13 @@ impl Bundle {
 
     pub fn position(&self, pipeline: &str) -> Option<usize> {
         self.setup.pipelines.iter().position(|known| known.name == pipeline)
+    }
+
+    pub fn find(&self, pipeline: &str) -> Result<usize> {
+        self.position(pipeline).with_context(|| {
+            let known: Vec<_> = self.root.pipelines.iter().map(|known| known.name.as_str()).collect();
+            format!("no pipeline is named {pipeline:?}\n  help: give --pipeline one of: {}", known.join(", "))
+        })
     }
 
     /// Which pipeline takes over the state of an earlier one. A slip in the config must not lose what that has learnt.
@@ -139,5 +161,59 @@ impl Bundle {
 
     pub fn check_follows(&self, earlier: &Self, forget: &[String]) -> Result<()> {
         earlier.setup.pipelines.iter().try_for_each(|old| self.place_for(&old.name, &old.kind, forget).map(drop))
+    }
+
+    pub fn lineage(&self, pipeline: &str) -> Result<&Lineage> {
+        Ok(&self.root.pipelines[self.find(pipeline)?].lineage)
+    }
+
+    /// These keys, settings and configured models, with the promotions and proposals of `earlier`.
+    pub fn following(&self, earlier: Option<&Self>) -> Result<Self> {
+        let (mut root, mut files) = (Root::clone(&self.root), self.setup.files.by_hash.clone());
+        files.extend(earlier.iter().flat_map(|earlier| earlier.setup.files.by_hash.clone()));
+        for PipelineEntry { name, kind, lineage, .. } in &mut root.pipelines {
+            let mut entries = earlier.iter().flat_map(|earlier| &earlier.root.pipelines);
+            lineage.follow(entries.find(|old| old.name == *name && old.kind == *kind).map(|old| &old.lineage));
+        }
+        Self::assemble(&root, files)
+    }
+
+    /// With one pipeline's models changed. Those may come to name the `added` files.
+    pub fn changing(
+        &self,
+        pipeline: &str,
+        added: &[Bytes],
+        change: impl FnOnce(&mut Lineage) -> Result<()>,
+    ) -> Result<Self> {
+        let (mut root, mut files) = (Root::clone(&self.root), self.setup.files.by_hash.clone());
+        files.extend(added.iter().map(|file| (sha256_hex(file), file.clone())));
+        change(&mut root.pipelines[self.find(pipeline)?].lineage)?;
+        Self::assemble(&root, files)
+    }
+
+    /// With a manifest and a codebook, for the same encoder, as the standing proposal.
+    pub fn proposing(&self, pipeline: &str, files: [Bytes; 2], mined_under: &str) -> Result<Self> {
+        let [manifest, codebook] = files.each_ref().map(|file| sha256_hex(file));
+        self.changing(pipeline, &files, |lineage| {
+            lineage.propose([manifest, codebook, lineage.model[2].clone()], mined_under, time::now())
+        })
+    }
+
+    /// A pipeline's models, for an operator to read.
+    pub fn describe_models(&self, pipeline: &str) -> Result<Value> {
+        let lineage = self.lineage(pipeline)?;
+        let describe = |files: &ModelFiles| {
+            let manifest = Manifest::parse(&self.setup.files.by_hash[&files[0]])?;
+            let mut description = account(&manifest).as_object().cloned().unwrap_or_default();
+            description.insert("model".into(), files[0].as_str().into());
+            anyhow::Ok(description)
+        };
+        Ok(json!({
+            "pipeline": pipeline,
+            "configured": lineage.configured()[0],
+            "in_force": lineage.model[0],
+            "demotes_to": lineage.replaced.last().map(|files| &files[0]),
+            "proposal": lineage.proposal.as_ref().map(describe).transpose()?,
+        }))
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use driftline_client::{PublicKey, SecretKey, check_name};
+use driftline_operators::mining::schedule::Policy;
 use driftline_operators::pipeline::Settings;
 use driftline_operators::registry::parse_toml;
 use driftline_operators::time::{DAY, MINUTE, Time};
@@ -113,6 +114,7 @@ pub struct PipelineConfig {
     pub silence_minutes: Option<f64>,
     pub retire_after_days: Option<f64>,
     pub scores: Option<bool>,
+    pub mining: Policy,
 }
 
 impl PipelineConfig {
@@ -283,6 +285,9 @@ impl Config {
                 ("reorder_minutes", pipeline.reorder_minutes, 0.0),
                 ("silence_minutes", pipeline.silence_minutes, 0.0),
                 ("retire_after_days", pipeline.retire_after_days, 0.00001),
+                ("mining.every_days", Some(pipeline.mining.every_days), 0.0),
+                ("mining.psi", Some(pipeline.mining.psi), 0.0),
+                ("mining.rest_days", Some(pipeline.mining.rest_days), 0.00001),
             ];
             for (name, value, least) in numbers {
                 let in_range = value.is_none_or(|value| (least..=1e6).contains(&value));

@@ -9,6 +9,7 @@ mod failure;
 mod http;
 mod input;
 mod kafka;
+mod lineage;
 mod logging;
 mod metrics;
 mod publisher;

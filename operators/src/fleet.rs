@@ -128,3 +128,26 @@ impl Members {
         self.0.push_back(member);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    #[test]
+    fn a_small_fleet_does_not_move_the_stability_index_by_chance() {
+        let (manifest, mut rng) =
+            (Manifest::for_tests(7, &[1.0 / 24.0; 24]), rand_chacha::ChaCha8Rng::seed_from_u64(1));
+        let mut excess = |streams: usize, clusters_seen: usize| {
+            let mut view = FleetView { occupancy: vec![0; 24], centroids: Vec::new() };
+            // Overlapping windows stay in one cluster for a few strides.
+            (0..streams * FLEET_WINDOWS / 3).for_each(|_| view.occupancy[rng.random_range(0..clusters_seen)] += 3);
+            view.excess_psi(&manifest)
+        };
+        for streams in [0, 1, 3, 10, 1000] {
+            assert!(excess(streams, 24) < 0.25, "{streams} streams");
+        }
+        assert!(excess(10, 12) > 0.25 && excess(1000, 20) > 0.25);
+    }
+}

@@ -7,17 +7,17 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use driftline_client::SecretKey;
-use driftline_operators::model::sha256_hex;
+use driftline_operators::model::{CODEBOOK_FILE, ENCODER_FILE, MANIFEST_FILE, Manifest, sha256_hex};
 use driftline_operators::time::{self, Time};
 use serde_json::{Value, json};
 
 use super::{ConfigFile, DEFAULT_ADDRESS};
 use crate::config::load_key;
-use crate::engine::command::{Command, Target};
+use crate::engine::command::{Choice, Command, Scope, Target};
 use crate::failure::{of_stdout, usage};
 use crate::http::{WARRANT_HEADER, warrant};
 use crate::storage::part::Opened;
-use crate::storage::sealed;
+use crate::storage::{Store, sealed};
 
 #[derive(clap::Args)]
 struct Access {
@@ -69,6 +69,20 @@ enum Action {
     Reload,
     /// Take a snapshot now
     Snapshot,
+    /// Mine the fleet's recent past for a new codebook, and propose it
+    Remine(Scope),
+    /// Show the model in force and the standing proposal
+    Proposal {
+        #[command(flatten)]
+        scope: Scope,
+        /// Also copy the proposal from the storage that --config names into this model folder, to try with `replay`
+        #[arg(long, value_name = "DIR")]
+        save: Option<PathBuf>,
+    },
+    /// Put the standing proposal in force
+    Promote(Choice),
+    /// Go back to the model that the last promotion replaced
+    Demote(Scope),
 }
 
 fn span(text: &str) -> Result<Time, String> {
@@ -96,9 +110,32 @@ impl Ctl {
             }
             Action::Reload => Command::Reload,
             Action::Snapshot => Command::Snapshot,
+            Action::Remine(scope) => Command::Remine(scope),
+            Action::Proposal { scope, save } => {
+                let answer = client.send(&Command::Proposal(scope), &[])?;
+                if let Some(folder) = save {
+                    let model = answer["proposal"]["model"].as_str();
+                    let model = model.context("no proposal stands\n  help: `ctl remine` makes one")?;
+                    save_model(&Store::open(&self.access.config.load()?)?, model, &folder)?;
+                }
+                return print(&answer);
+            }
+            Action::Promote(choice) => Command::Promote(choice),
+            Action::Demote(scope) => Command::Demote(scope),
         };
         print(&client.send(&command, &[])?)
     }
+}
+
+fn save_model(store: &Store, model: &str, folder: &Path) -> Result<()> {
+    let hashes = Manifest::parse(&store.get_file(model)?)?.sha256;
+    for (name, hash) in [(ENCODER_FILE, &*hashes.encoder), (CODEBOOK_FILE, &hashes.codebook), (MANIFEST_FILE, model)] {
+        let file = store.get_file(hash)?;
+        std::fs::create_dir_all(folder).and_then(|()| std::fs::write(folder.join(name), file)).map_err(|error| {
+            usage(format!("{}: {error}", folder.display()), "give --save a folder that you may write to")
+        })?;
+    }
+    Ok(())
 }
 
 fn print(answer: &Value) -> Result<()> {

@@ -22,6 +22,21 @@ pub struct Target {
     pub stream: String,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize, clap::Args)]
+pub struct Scope {
+    #[arg(long, value_name = "NAME")]
+    pub pipeline: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, clap::Args)]
+pub struct Choice {
+    #[arg(long, value_name = "NAME")]
+    pub pipeline: String,
+    /// The proposal's `model`, as `ctl proposal` shows it
+    #[arg(value_name = "HASH")]
+    pub model: String,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "command", rename_all = "snake_case")]
 pub enum Command {
@@ -41,14 +56,20 @@ pub enum Command {
     },
     Reload,
     Snapshot,
+    /// These two never enter an epoch.
+    Remine(Scope),
+    Proposal(Scope),
+    /// What a mining ends in. Only the engine gives it.
+    Propose(Choice),
+    Promote(Choice),
+    Demote(Scope),
 }
 
 impl Command {
     /// What it asks of the dataflow.
     pub fn orders(&self, bundle: &Bundle, store: &Store) -> Result<Vec<Order>> {
-        let position = |name: &str| bundle.position(name).with_context(|| format!("no pipeline is named {name:?}"));
         let order = |target: &Target, action| {
-            Ok(vec![Order { pipeline: position(&target.pipeline)?, stream: target.stream.clone(), action }])
+            Ok(vec![Order { pipeline: bundle.find(&target.pipeline)?, stream: target.stream.clone(), action }])
         };
         match self {
             Self::Inspect(target) => order(target, Action::Inspect),
@@ -57,17 +78,28 @@ impl Command {
             Self::Rebaseline(target) => order(target, Action::Rebaseline),
             Self::Retire(target) => order(target, Action::Retire),
             Self::Import { sha256 } => import_orders(&store.get_file(sha256)?, bundle),
-            Self::Reload | Self::Snapshot => Ok(Vec::new()),
+            Self::Reload | Self::Snapshot | Self::Remine(_) | Self::Proposal(_) => Ok(Vec::new()),
+            // The epoch's setup carries these.
+            Self::Propose(_) | Self::Promote(_) | Self::Demote(_) => Ok(Vec::new()),
         }
     }
 
     /// For the audit topic.
-    pub fn record(&self, by: &str, epoch: u64, wall_time: Time, setup: &str) -> Record {
-        let mut record = serde_json::to_value(self).expect("commands are objects");
-        for (field, value) in [("by", json!(by)), ("setup", json!(setup))] {
+    pub fn record(&self, by: &str, epoch: u64, wall_time: Time, bundle: &Bundle) -> Record {
+        let models = |pipeline| bundle.describe_models(pipeline).expect("the command made this setup");
+        let (mut kind, mut record) = (Kind::Command, serde_json::to_value(self).expect("commands are objects"));
+        match self {
+            Self::Propose(Choice { pipeline, .. }) => {
+                (kind, record) = (Kind::Proposal, models(pipeline)["proposal"].take());
+                record["pipeline"] = json!(pipeline);
+            }
+            Self::Demote(Scope { pipeline }) => record["model"] = models(pipeline)["in_force"].take(),
+            _ => {}
+        }
+        for (field, value) in [("by", json!(by)), ("setup", json!(bundle.hash()))] {
             record[field] = value;
         }
-        audit_record(Kind::Command, record, epoch, wall_time)
+        audit_record(kind, record, epoch, wall_time)
     }
 }
 
@@ -96,13 +128,19 @@ pub fn audit_record(kind: Kind, mut record: Value, epoch: u64, wall_time: Time) 
     Record { time: wall_time, stream: String::new(), kind, id, json: record.to_string() }
 }
 
+/// A new setup, checked and stored.
+pub struct Change {
+    /// The hash of the setup that it was made from.
+    pub from: String,
+    pub to: InForce,
+}
+
 /// An authorised command on its way into an epoch.
 pub struct Request {
     pub command: Command,
-    /// The operator's public key, or `signal`.
+    /// The operator's public key, `signal` or `miner`.
     pub by: String,
-    /// What a reload has read and checked.
-    pub reloaded: Option<InForce>,
+    pub change: Option<Change>,
     /// Answered once the epoch has committed, and dropped if the engine starts over before that.
     pub reply: oneshot::Sender<Result<Value, String>>,
 }

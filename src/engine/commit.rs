@@ -126,6 +126,7 @@ impl Committer<'_> {
         let progress_offset = engine.writer.commit(&mut self.sink, &facts, entry)?;
         self.term.in_flight.fetch_sub(1, Ordering::Relaxed);
 
+        engine.miner.observe(&epoch.setup, &outputs);
         let metrics = &engine.metrics;
         metrics.count_epoch(&epoch.setup, &outputs, &facts, &settlements, &refused);
         if live.entry.sweep || live.is_new_setup || !facts.is_empty() {
@@ -168,20 +169,20 @@ impl Committer<'_> {
             self.savings.send(Saving { manifest, frozen: Frozen::take(&epoch.setup, &mut outputs), request })?;
         }
         if let Some(request) = live.request {
-            _ = request.reply.send(engine.answer(&request.command, &live.entry.setup, outputs));
+            _ = request.reply.send(engine.answer(&request.command, &live.in_force.bundle, outputs));
         }
         Ok(())
     }
 
     fn about_the_engine(&self, live: &Live, outputs: &[Output]) -> Vec<Record> {
-        let EpochEntry { number, wall_time, setup, command, .. } = &live.entry;
+        let EpochEntry { number, wall_time, command, .. } = &live.entry;
         let loss = |loss| audit_record(Kind::Loss, json!({"summary": loss}), *number, *wall_time);
         let mut records: Vec<_> = live.losses.iter().map(loss).collect();
         let asked = command.as_ref().zip(live.request.as_ref().map(|request| request.by.as_str()));
         let mut replies = outputs.iter().flat_map(|output| &output.replies).peekable();
         let took_effect = replies.peek().is_none() || replies.any(|reply| reply.state.is_ok());
         let command = asked.filter(|_| took_effect).or(live.is_new_setup.then_some((&Command::Reload, "start")));
-        records.extend(command.map(|(command, by)| command.record(by, *number, *wall_time, setup)));
+        records.extend(command.map(|(command, by)| command.record(by, *number, *wall_time, &live.in_force.bundle)));
         if live.is_new_setup {
             let forgotten =
                 self.ledger.firing.values().filter(|note| live.in_force.bundle.position(&note.pipeline).is_none());

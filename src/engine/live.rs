@@ -3,13 +3,13 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use driftline_operators::dataflow::Submitter;
 use driftline_operators::feed::{Epoch, Input};
 use driftline_operators::order::Order;
 use driftline_operators::time;
 
-use super::command::{Command, Request};
+use super::command::{Change, Command, Request};
 use super::commit::{Live, Note};
 use super::lease::HEARTBEAT;
 use super::progress::EpochEntry;
@@ -59,9 +59,15 @@ impl<'a> Gatherer<'a> {
         submitter: &'a Submitter<Note>,
         mut standing: Standing,
     ) -> Result<Self> {
-        let in_force = engine.in_force();
+        let mut in_force = engine.in_force();
         if let Some(earlier) = &standing.bundle {
             in_force.bundle.check_follows(earlier, &in_force.config.forget_pipelines)?;
+        }
+        // Promotions and proposals are whatever was last committed, by this engine or another.
+        let followed = in_force.bundle.following(standing.bundle.as_ref())?;
+        if followed.hash() != in_force.bundle.hash() {
+            in_force = engine.stored(in_force.with(followed))?;
+            engine.put_in_force(in_force.clone());
         }
         let source = open(engine, catalogue, &in_force, &mut standing)?;
         Ok(Self {
@@ -119,7 +125,10 @@ impl<'a> Gatherer<'a> {
     }
 
     fn take(&mut self, mut request: Request) -> Result<()> {
-        if let Some(reloaded) = request.reloaded.take() {
+        if let Some(Change { from, to: reloaded }) = request.change.take() {
+            if from != self.in_force.bundle.hash() {
+                return request.refuse(&anyhow!("the engine recovered another setup meanwhile; try again"));
+            }
             if reloaded.bundle.topics != self.in_force.bundle.topics {
                 self.cut(None, false)?;
                 match open(self.engine, self.catalogue, &reloaded, &mut self.standing) {
@@ -127,8 +136,8 @@ impl<'a> Gatherer<'a> {
                     Err(error) => return request.refuse(&error),
                 }
             }
-            self.engine.metrics.prepare(&reloaded.bundle);
-            (*self.engine.in_force.lock(), self.in_force) = (reloaded.clone(), reloaded);
+            self.engine.put_in_force(reloaded.clone());
+            self.in_force = reloaded;
         }
         match request.command.orders(&self.in_force.bundle, &self.engine.store) {
             Ok(orders) => self.cut(Some((request, orders)), false),

@@ -6,6 +6,7 @@ mod control;
 pub mod lease;
 pub mod ledger;
 mod live;
+mod miner;
 pub mod progress;
 mod reconcile;
 mod recover;
@@ -29,6 +30,7 @@ use driftline_operators::record::Record;
 use parking_lot::Mutex;
 
 use self::command::Request;
+use self::miner::Miner;
 use self::progress::Writer;
 use self::state_dir::StateDir;
 use crate::bundle::Bundle;
@@ -48,6 +50,12 @@ const LOSS_DEADLINE: Duration = Duration::from_secs(15);
 pub struct InForce {
     pub config: Arc<Config>,
     pub bundle: Bundle,
+}
+
+impl InForce {
+    fn with(&self, bundle: Bundle) -> Self {
+        Self { config: self.config.clone(), bundle }
+    }
 }
 
 pub struct Options {
@@ -79,6 +87,7 @@ pub struct Engine {
     /// Names of snapshots.
     damaged: Mutex<BTreeSet<String>>,
     rejections: Mutex<VecDeque<Record>>,
+    miner: Miner,
     commanding: Mutex<()>,
     ask: mpsc::Sender<Request>,
     requests: Mutex<mpsc::Receiver<Request>>,
@@ -99,6 +108,7 @@ impl Engine {
             has_been_live: AtomicBool::new(false),
             damaged: Mutex::default(),
             rejections: Mutex::default(),
+            miner: Miner::default(),
             commanding: Mutex::default(),
             requests: Mutex::new(requests),
             _state_dir: state_dir,
@@ -115,6 +125,8 @@ impl Engine {
             let engine = self.clone();
             std::thread::Builder::new().name("verifier".into()).spawn(move || engine.verify(number))?;
         }
+        let engine = self.clone();
+        std::thread::Builder::new().name("miner".into()).spawn(move || engine.mine_when_due())?;
         let (mut past, mut pause, mut lost_since) = (term::Past::default(), SHORTEST_PAUSE, None);
         while !self.is_stopping() {
             let (began, outcome) = (Instant::now(), term::serve(self, &mut past));
@@ -169,6 +181,11 @@ impl Engine {
 
     pub fn in_force(&self) -> InForce {
         self.in_force.lock().clone()
+    }
+
+    fn put_in_force(&self, in_force: InForce) {
+        self.metrics.prepare(&in_force.bundle);
+        *self.in_force.lock() = in_force;
     }
 
     /// Fails with what the engine is doing instead.

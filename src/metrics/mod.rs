@@ -1,6 +1,7 @@
 //! The Prometheus metrics. Only committed work is counted, and no label names a stream.
 
 mod latency;
+mod mining;
 
 use driftline_operators::domain::{AlertKind, Verdict, name_of};
 use driftline_operators::output::{Output, Reason, Rejection};
@@ -10,6 +11,7 @@ use prometheus::core::Collector;
 use prometheus::{GaugeVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result, TextEncoder};
 
 pub use self::latency::{Latency, Stage};
+use self::mining::Mining;
 use crate::bundle::Bundle;
 use crate::engine::ledger::{Fact, Ledger};
 use crate::engine::results::Settlement;
@@ -20,6 +22,7 @@ const VERDICTS: [Verdict; 3] = [Verdict::Physical, Verdict::SensorFault, Verdict
 pub struct Metrics {
     registry: Registry,
     pub latency: Latency,
+    pub mining: Mining,
     pub lag: IntGaugeVec,
     pub recoveries: IntCounter,
     pub divergent_epochs: IntCounter,
@@ -42,6 +45,10 @@ pub struct Metrics {
     cluster_shift: GaugeVec,
 }
 
+fn named(name: &str, help: &str) -> Opts {
+    Opts::new(name, help).namespace("driftline")
+}
+
 fn add<Metric: Collector + Clone + 'static>(registry: &Registry, metric: Result<Metric>) -> Result<Metric> {
     metric.and_then(|metric| registry.register(Box::new(metric.clone())).map(|()| metric))
 }
@@ -51,7 +58,6 @@ impl Metrics {
         let registry = Registry::new();
         #[cfg(target_os = "linux")]
         registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
-        let named = |name: &str, help: &str| Opts::new(name, help).namespace("driftline");
         let counter = |name, help| add(&registry, IntCounter::with_opts(named(name, help)));
         let gauge = |name, help| add(&registry, IntGauge::with_opts(named(name, help)));
         let counters = |name, labels: &[&str], help| add(&registry, IntCounterVec::new(named(name, help), labels));
@@ -60,6 +66,7 @@ impl Metrics {
         let shift = named("cluster_shift_ratio", "How far each online centroid lies from its frozen one, in radii.");
         Ok(Self {
             latency: add(&registry, Latency::new())?,
+            mining: Mining::new(&registry)?,
             lag: gauges("lag_offsets", &["topic"], "Offsets that have not been read yet.")?,
             recoveries: counter("recoveries_total", "Times that the engine started over after a failure.")?,
             divergent_epochs: counter("divergent_epochs_total", "Epochs whose output differed when run again.")?,
@@ -93,6 +100,7 @@ impl Metrics {
         for outcome in ["written", "failed", "damaged"] {
             self.snapshots.with_label_values(&[outcome]);
         }
+        self.mining.prepare(bundle);
         self.lag.reset();
         [&self.streams, &self.firing, &self.fleet_windows].into_iter().for_each(IntGaugeVec::reset);
         self.cluster_shift.reset();
@@ -127,6 +135,7 @@ impl Metrics {
             }
             let Some(fleet) = fleet else { continue };
             self.streams.with_label_values(&[name]).set(tally.streams as i64);
+            self.mining.fleet_psi.with_label_values(&[name]).set(fleet.excess_psi(&pipeline.model.manifest));
             for (cluster, (windows, shift)) in
                 fleet.occupancy.iter().zip(fleet.shifts(&pipeline.model.codebook)).enumerate()
             {

@@ -233,12 +233,7 @@ mod tests {
                 is_sampled.push(number < sampled);
             }
         }
-        let manifest: Manifest = serde_json::from_value(serde_json::json!({
-            "format": 1, "name": "", "inputs": [], "step_seconds": 1, "window": 1, "stride": 1, "width": 1,
-            "states": [], "baseline": {"occupancy": [], "novelty": 1, "jsd": 1}, "training": null,
-            "sha256": {"encoder": "", "codebook": ""},
-        }))
-        .unwrap();
+        let manifest = Manifest::for_tests(1, &[]);
         let (training, verifier) = (&Windows { series: &series, embedded }, Some(&ByValue as &dyn Verifier));
         let task = Task {
             manifest: &manifest,

@@ -102,3 +102,16 @@ impl Manifest {
         Ok(manifest)
     }
 }
+
+#[cfg(test)]
+impl Manifest {
+    /// For embeddings of one number, a step apart.
+    pub fn for_tests(window: usize, occupancy: &[f64]) -> Self {
+        let manifest = serde_json::json!({
+            "format": FORMAT, "name": "", "inputs": [], "step_seconds": 1, "window": window, "stride": 1, "width": 1,
+            "states": [], "baseline": {"occupancy": occupancy, "novelty": 1, "jsd": 1}, "training": null,
+            "sha256": {"encoder": "", "codebook": ""},
+        });
+        serde_json::from_value(manifest).unwrap()
+    }
+}

@@ -15,9 +15,11 @@ STREAMS, DAYS, LATER_DAYS = 24, 70, 6
 
 @pytest.fixture(scope="module")
 def fleet():
-    """Hourly gauges, a day to a message. A storm comes in the later days."""
+    """Hourly gauges, a day to a message. Two have always been noisy, and a storm comes in the later days."""
     options = ["--streams", STREAMS, "--days", DAYS + LATER_DAYS, "--minutes", 60, "--event", f"surge@{DAYS + 3}"]
-    messages = feeds.sign(Actor("harbour"), feeds.simulate(*options), batch=24)
+    noisy = feeds.simulate(*options, "--event", f"noise@0+{24 * (DAYS + LATER_DAYS)}")
+    streams = feeds.simulate(*options) | {name: noisy[name] for name in ["gauge-1", "gauge-2"]}
+    messages = feeds.sign(Actor("harbour"), streams, batch=24)
     return SimpleNamespace(messages=messages, past=messages[: STREAMS * DAYS], later=messages[STREAMS * DAYS :])
 
 
@@ -49,6 +51,8 @@ def test_a_promotion_reassigns_windows_and_changes_no_alert(site, fleet):
     assert {entry["start"] for entry in proposal["sweep"]} == {"fresh", "online"}
     passed = [pattern for pattern in proposal["patterns"] if pattern["result"] == "passed"]
     assert passed and all(" m from the tide" in pattern["description"] for pattern in passed)
+    pruned = [pattern for pattern in proposal["patterns"] if pattern["result"] == "pruned"]
+    assert any("noise" in pattern["rounds"][-1]["failed"] for pattern in pruned)
     assert site.engine.metric("proposal_patterns", result="passed") == len(passed)
     assert ctl(site, "proposal", "--save", "proposed") == models
 

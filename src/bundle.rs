@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use driftline_operators::mining::proposal::account;
 use driftline_operators::model::{self, Encoder, Manifest, Model, sha256_hex};
+use driftline_operators::neighbours::Neighbours;
 use driftline_operators::pipeline::{Files, Pipeline, Settings, Setup};
 use driftline_operators::registry::Registry;
 use driftline_operators::time;
@@ -33,6 +34,8 @@ struct PipelineEntry {
     topic: String,
     audience: Option<String>,
     settings: Settings,
+    #[serde(default, skip_serializing_if = "Neighbours::is_empty")]
+    neighbours: Neighbours,
     #[serde(flatten)]
     lineage: Lineage,
 }
@@ -90,6 +93,7 @@ impl Bundle {
                 topic: config.input_topic(name),
                 audience: (pipeline.attestation == Attestation::Signed).then(|| config.audience(name)),
                 settings: pipeline.settings(),
+                neighbours: pipeline.neighbours.clone(),
                 lineage: Lineage::new(model.map(&mut add)),
             });
         }
@@ -115,14 +119,14 @@ impl Bundle {
         ensure!(root.format == FORMAT, "the setup has format {}, and this build reads format {FORMAT}", root.format);
         let registry = Registry::parse(str::from_utf8(&fetch(&root.keys)?)?).map_err(|error| anyhow!(error))?;
         let (mut pipelines, mut topics) = (Vec::new(), Vec::new());
-        for PipelineEntry { name, kind, topic, audience, settings, lineage } in root.pipelines.clone() {
+        for PipelineEntry { name, kind, topic, audience, settings, neighbours, lineage } in root.pipelines.clone() {
             let files: BTreeSet<_> = lineage.hashes().collect();
             let files = files.into_iter().map(|hash| Ok((hash, fetch(hash)?))).collect::<Result<BTreeMap<_, _>>>()?;
             let [manifest, codebook, onnx] = lineage.model.each_ref().map(|hash| &files[hash]);
             let domain =
                 (driftline_pipelines::kind(&kind).with_context(|| format!("no kind is named {kind:?}"))?.domain)();
             let model = Model::from_files(manifest, codebook, onnx.to_vec().into())?;
-            pipelines.push(Arc::new(Pipeline { name, audience, kind, domain, model, settings }));
+            pipelines.push(Arc::new(Pipeline { name, audience, kind, domain, model, settings, neighbours }));
             topics.push(topic);
         }
         Ok(Self {

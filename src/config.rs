@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use driftline_client::{PublicKey, SecretKey, check_name};
 use driftline_operators::mining::schedule::Policy;
+use driftline_operators::neighbours::Neighbours;
 use driftline_operators::pipeline::Settings;
 use driftline_operators::registry::parse_toml;
 use driftline_operators::time::{DAY, MINUTE, Time};
@@ -114,6 +115,7 @@ pub struct PipelineConfig {
     pub silence_minutes: Option<f64>,
     pub retire_after_days: Option<f64>,
     pub scores: Option<bool>,
+    pub neighbours: Neighbours,
     pub mining: Policy,
 }
 

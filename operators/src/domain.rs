@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_repr::{Deserialize_repr, Serialize_repr};
 
+use crate::neighbours::Testimony;
 use crate::planner::{Planner, Round, Trial};
 use crate::stored::StoredError;
 use crate::time::{Time, rfc3339};
@@ -163,6 +165,11 @@ pub trait Verifier: Send + Sync {
     /// one sentence, in physical units.
     fn try_window(&self, steps: &Steps, window: usize, reach: usize) -> (String, Trial);
 
+    /// Of a stream's [`FrontEnd::evidence`], the little that helps to judge its neighbours.
+    fn testimony(&self, _evidence: &serde_json::Value) -> Option<Box<RawValue>> {
+        None
+    }
+
     /// The finding of the last round that the planner calls for.
     fn verify(&self, case: &Case) -> Result<Finding, String> {
         let mut planner = Planner::default();
@@ -189,6 +196,9 @@ pub struct Case {
     pub seed: u32,
     /// From [`FrontEnd::evidence`].
     pub evidence: serde_json::Value,
+    /// A job carries them beside its case, as other workers add them.
+    #[serde(skip)]
+    pub neighbours: Vec<Testimony>,
 }
 
 /// A verifier's answer. Its fields appear in the verdict record.

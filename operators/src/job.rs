@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{Case, Domain, Finding, Verdict};
+use crate::neighbours::Testimony;
 use crate::record::{Kind, Record, Subject, derive_id};
 use crate::time::{Time, rfc3339};
 
@@ -23,6 +24,12 @@ pub fn dispatch(subject: &Subject, domain: &str, alert_id: &str, case: &Case) ->
     subject.record(Kind::Job, subject.id(&format!("job {alert_id}")), Body { format: FORMAT, domain, alert_id, case })
 }
 
+/// Adds what its stream's neighbours have measured: each a [`Testimony`], as JSON.
+pub fn add_testimonies<'a>(job: &mut Record, testimonies: impl Iterator<Item = &'a str>) {
+    let field = format!(r#","neighbours":[{}]"#, Vec::from_iter(testimonies).join(","));
+    job.json.insert_str(job.json.len() - 1, &field);
+}
+
 #[derive(Deserialize)]
 struct Job {
     format: u32,
@@ -36,6 +43,8 @@ struct Job {
     attested: bool,
     model: String,
     case: Case,
+    #[serde(default)]
+    neighbours: Vec<Testimony>,
 }
 
 /// The verdict for a job. If the solver fails, the verdict is `inconclusive` and says why.
@@ -46,13 +55,14 @@ pub fn solve(job: &[u8], domain_named: impl Fn(&str) -> Option<Arc<dyn Domain>>)
         #[serde(flatten)]
         finding: Finding,
     }
-    let job: Job = serde_json::from_slice(job).map_err(|error| format!("not a job: {error}"))?;
+    let mut job: Job = serde_json::from_slice(job).map_err(|error| format!("not a job: {error}"))?;
     if job.format != FORMAT {
         return Err(format!("the job has format {}, and this build reads format {FORMAT}", job.format));
     }
     let domain = domain_named(&job.domain).ok_or_else(|| format!("no domain is named {:?}", job.domain))?;
     let verifier = domain.verifier().ok_or_else(|| format!("domain {:?} has no verifier", job.domain))?;
 
+    job.case.neighbours = job.neighbours;
     let finding =
         catch_unwind(AssertUnwindSafe(|| verifier.verify(&job.case))).unwrap_or_else(|_| Err("it panicked".into()));
     let finding = finding.unwrap_or_else(|problem| Finding {

@@ -15,6 +15,7 @@ pub mod job;
 pub mod mining;
 pub mod model;
 pub mod monitor;
+pub mod neighbours;
 pub mod order;
 pub mod output;
 pub mod pipeline;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::{Domain, Profile};
 use crate::model::Model;
+use crate::neighbours::Neighbours;
 use crate::registry::Registry;
 use crate::time::{HOUR, MINUTE, Time};
 
@@ -35,6 +36,7 @@ pub struct Pipeline {
     pub domain: Arc<dyn Domain>,
     pub model: Model,
     pub settings: Settings,
+    pub neighbours: Neighbours,
 }
 
 impl Pipeline {

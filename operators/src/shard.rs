@@ -10,6 +10,7 @@ use crate::admit::Delivery;
 use crate::feed::Input;
 use crate::fleet::{Contribution, FleetView};
 use crate::model::{BATCH, Encoder, LayerState, ModelError};
+use crate::neighbours::Testimony;
 use crate::order::{Action, Order, Reply};
 use crate::output::Output;
 use crate::pipeline::Pipeline;
@@ -186,6 +187,12 @@ impl Shard {
             }
             output.tally.strides += batch.len() as u64;
         }
+    }
+
+    pub fn testimony(&self, stream: &str) -> Testimony {
+        let evidence = self.slots.get(stream).and_then(|slot| self.residents[*slot].stream.evidence());
+        let recent = evidence.and_then(|evidence| self.pipeline.domain.verifier()?.testimony(&evidence));
+        Testimony { stream: stream.to_owned(), recent }
     }
 
     pub fn obey(&mut self, order: &Order, wall_time: Time, output: &mut Output) {

@@ -115,6 +115,11 @@ impl Stream {
         if let Life::Monitored(monitor) = &self.life { Some(monitor) } else { None }
     }
 
+    pub fn evidence(&self) -> Option<serde_json::Value> {
+        let (front_end, newest) = (self.front_end.as_ref()?, self.monitor()?.newest());
+        catch_unwind(AssertUnwindSafe(|| front_end.evidence(newest))).ok()
+    }
+
     fn monitor_mut(&mut self) -> Option<&mut Monitor> {
         if let Life::Monitored(monitor) = &mut self.life { Some(monitor) } else { None }
     }

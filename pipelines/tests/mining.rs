@@ -52,7 +52,15 @@ fn pipeline(kind: &str) -> Pipeline {
     let known = driftline_pipelines::kind(kind).unwrap();
     let [manifest, codebook, onnx] = *known.model;
     let (domain, model) = ((known.domain)(), Model::from_files(manifest, codebook, onnx.into()).unwrap());
-    Pipeline { name: kind.into(), audience: None, kind: kind.into(), domain, model, settings: Settings::default() }
+    Pipeline {
+        name: kind.into(),
+        audience: None,
+        kind: kind.into(),
+        domain,
+        model,
+        settings: Settings::default(),
+        neighbours: Default::default(),
+    }
 }
 
 fn mine(pipeline: &Pipeline, series: &[Steps]) -> Model {
@@ -140,7 +148,7 @@ fn an_alert_is_retried_only_while_its_checks_fail() {
             front_end.push(reading.time, &reading.values, &mut Steps::default());
         }
         let (onset, evidence) = (39 * DAY, front_end.evidence(39 * DAY));
-        let case = Case { kind: AlertKind::Novelty, onset, time: 40 * DAY, seed: 1, evidence };
+        let case = Case { kind: AlertKind::Novelty, onset, time: 40 * DAY, seed: 1, evidence, neighbours: Vec::new() };
         let finding = Tide.verifier().unwrap().verify(&case).unwrap();
         (finding.verdict, finding.rounds.iter().map(|it| (it.window_seconds / 3600, it.action)).collect::<Vec<_>>())
     };

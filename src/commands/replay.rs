@@ -5,11 +5,11 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use driftline_operators::dataflow::{self, Collector, Completed, Jobs, Options, Submitter};
-use driftline_operators::domain::name_of;
+use driftline_operators::domain::{Profile, name_of};
 use driftline_operators::feed::{Content, Epoch, Feed, Input, Origin};
 use driftline_operators::output::Tally;
 use driftline_operators::record::{AlertState, Kind};
-use driftline_operators::time;
+use driftline_operators::time::{self, Time};
 use serde_json::json;
 use tempfile::NamedTempFile;
 
@@ -24,6 +24,9 @@ use crate::storage::part::Frozen;
 /// Large, so that workers seldom wait for each other.
 const EPOCH_ENTRIES: usize = 65_536;
 const EPOCH_BYTES: usize = 16 << 20;
+/// A job sees its neighbours as the epoch leaves them, so they must not run far past it. A message's time is not known
+/// until a worker has read it, so those are counted instead.
+const EPOCH_STEPS_AMONG_NEIGHBOURS: Time = 20;
 
 #[derive(clap::Args)]
 pub struct Replay {
@@ -89,16 +92,24 @@ impl Replay {
             let input = Input { feeds: vec![feed], wall_time: time::now(), last, freeze, ..Input::default() };
             submitter.submit(Epoch { setup: bundle.setup.clone(), input }, ())
         };
-        let (mut feed, channels) = (Feed::default(), bundle.setup.pipelines[0].profile().channels);
+        let (pipeline, mut feed, mut began) = (&bundle.setup.pipelines[0], Feed::default(), None);
+        let (Profile { channels, step, .. }, neighbours) = (pipeline.profile(), pipeline.neighbours.streams());
         let read = Files { paths: &self.files, channels, options: &self.tables }.read(|origin, line, item| {
+            let runs_far = match &item {
+                Item::Row(row) => {
+                    (row.time - *began.get_or_insert(row.time)).abs() > EPOCH_STEPS_AMONG_NEIGHBOURS * step
+                }
+                _ => feed.entries.len() >= neighbours,
+            };
+            if feed.entries.len() >= EPOCH_ENTRIES || feed.byte_count() >= EPOCH_BYTES || neighbours > 0 && runs_far {
+                submit(std::mem::take(&mut feed), false)?;
+                began = None;
+            }
             match item {
                 Item::Message => feed.push_message(origin, line),
                 _ if self.keys.is_some() => return Err(usage("a table holds no signatures", "leave out --keys")),
                 Item::Row(row) => feed.push_row(origin, line, row.stream.clone(), row.time, row.values),
                 Item::BadRow(problem) => feed.push(origin, line, Content::BadRow(problem)),
-            }
-            if feed.entries.len() >= EPOCH_ENTRIES || feed.byte_count() >= EPOCH_BYTES {
-                submit(std::mem::take(&mut feed), false)?;
             }
             Ok(())
         });

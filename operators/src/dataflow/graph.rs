@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! epoch ─ admit ═ monitor ─ contributions ═ fleet views
-//!                    └───── jobs ═ solve                  (═ is an exchange)
+//!                    └───── jobs ═ neighbours ═ solve     (═ is an exchange)
 //! ```
 //!
 //! A worker runs one epoch at a time. Operators leave their records on its [`Desk`], which is cleared once the probe
@@ -18,30 +18,29 @@ use std::time::Duration;
 
 use timely::dataflow::channels::pact::{Exchange, Pipeline as Local};
 use timely::dataflow::operators::vec::Map;
-use timely::dataflow::operators::{Exchange as _, OkErr, Operator, Probe};
+use timely::dataflow::operators::{OkErr, Operator, Probe};
 use timely::dataflow::{InputHandleVec, ProbeHandle, StreamVec};
 use timely::worker::Worker;
 
-use super::desk::{Desk, owner, route};
+use super::Options;
+use super::desk::{Desk, owner};
 use super::fleet::{self, Generation};
-use super::{Jobs, Options};
+use super::jobs::{self, Job};
 use crate::admit::{Admission, Delivery};
 use crate::feed::Epoch;
 use crate::fleet::Contribution;
-use crate::job;
+
 use crate::output::Output;
-use crate::record::{Kind, Record};
+use crate::record::Kind;
 
 /// How often a waiting worker looks whether the dataflow has been given up.
 const PATIENCE: Duration = Duration::from_millis(100);
 
-type Shared = Rc<RefCell<Desk>>;
-type Flow<'scope, Item> = StreamVec<'scope, u64, Item>;
+pub type Shared = Rc<RefCell<Desk>>;
+pub type Flow<'scope, Item> = StreamVec<'scope, u64, Item>;
 
 /// With its epoch.
 type Sums = (u64, Generation, Contribution);
-/// With its pipeline's number.
-type Job = (usize, Record);
 
 #[derive(Clone)]
 enum Monitored {
@@ -62,8 +61,8 @@ impl Graph {
         worker.dataflow(|scope| {
             let epochs = graph.input.to_stream(scope);
             let deliveries = admit(epochs.clone(), admission, options.workers, desk.clone());
-            let (contributions, jobs) = monitor(epochs, deliveries, options.jobs, desk.clone());
-            solve(jobs, desk.clone()).probe_with(&graph.probe);
+            let (contributions, jobs) = monitor(epochs, deliveries, desk.clone());
+            jobs::dispatch(jobs, options.jobs, desk.clone()).probe_with(&graph.probe);
             fleet::views(contributions)
                 .map(move |change| desk.borrow_mut().fleet_changes.push(change))
                 .probe_with(&graph.probe);
@@ -118,7 +117,7 @@ fn admit<'scope>(
 fn monitor<'scope>(
     epochs: Flow<'scope, Arc<Epoch>>,
     deliveries: Flow<'scope, Delivery>,
-    jobs: Jobs,
+
     desk: Shared,
 ) -> (Flow<'scope, Sums>, Flow<'scope, Job>) {
     let workers = epochs.scope().peers();
@@ -142,7 +141,7 @@ fn monitor<'scope>(
                 (*capability.time(), desk.borrow_mut(), downstream.session(&capability));
             let contributions = desk.monitor(&epoch, held.remove(&time).unwrap_or_default());
             session.give_iterator(contributions.into_iter().map(|(view, sums)| Monitored::Fleet((time, view, sums))));
-            for (number, output) in desk.outputs.iter_mut().enumerate().filter(|_| jobs == Jobs::Solve) {
+            for (number, output) in desk.outputs.iter_mut().enumerate() {
                 let jobs = output.records.extract_if(.., |record| record.kind == Kind::Job);
                 session.give_iterator(jobs.map(|job| Monitored::Job((number, job))));
             }
@@ -151,15 +150,5 @@ fn monitor<'scope>(
     monitored.ok_err(|monitored| match monitored {
         Monitored::Fleet(contribution) => Ok(contribution),
         Monitored::Job(job) => Err(job),
-    })
-}
-
-/// Jobs are spread by id, so that even one stream keeps every worker busy.
-fn solve<'scope>(jobs: Flow<'scope, Job>, desk: Shared) -> Flow<'scope, ()> {
-    jobs.exchange(|(_, job)| route(&job.id)).map(move |(number, job)| {
-        // No worker monitors an epoch before every worker has begun it.
-        let domain = desk.borrow().shards[number].pipeline().domain.clone();
-        let verdict = job::solve(job.json.as_bytes(), |_| Some(domain.clone())).expect("this pipeline wrote the job");
-        desk.borrow_mut().outputs[number].records.push(verdict);
     })
 }

@@ -6,6 +6,7 @@ mod cushion;
 mod desk;
 mod fleet;
 mod graph;
+mod jobs;
 
 use std::any::Any;
 use std::collections::VecDeque;

@@ -52,6 +52,7 @@ impl Monitor {
                 time: self.newest,
                 seed,
                 evidence: context.front_end.evidence(episode.onset),
+                neighbours: Vec::new(),
             };
             context.records.push(job::dispatch(&subject, &context.pipeline.kind, &alert_id, &case));
         }

@@ -21,8 +21,15 @@ pub fn model() -> Model {
 /// With a key registry it takes only signed messages.
 pub fn setup(domain: impl Domain + 'static, registry: Option<&str>) -> Arc<Setup> {
     let (name, kind, audience) = ("tide".into(), "tide".into(), registry.map(|_| "default/tide".into()));
-    let pipeline =
-        Pipeline { name, audience, kind, domain: Arc::new(domain), model: model(), settings: Settings::default() };
+    let pipeline = Pipeline {
+        name,
+        audience,
+        kind,
+        domain: Arc::new(domain),
+        model: model(),
+        settings: Settings::default(),
+        neighbours: Default::default(),
+    };
     let registry = Registry::parse(registry.unwrap_or_default()).unwrap();
     Arc::new(Setup { registry, pipelines: vec![pipeline.into()], files: Default::default() })
 }

@@ -16,7 +16,7 @@ pub fn findings(readings: impl IntoIterator<Item = Reading>) -> Vec<(Time, Findi
         if let Some((_, episode)) = episodes.observe(time, seen.surprise / PROFILE.starting_surprise, seen.suspect) {
             let (onset, evidence) = (episode.onset, front_end.evidence(episode.onset));
             assert!(evidence.to_string().len() < 256 * 1024);
-            let case = Case { kind: AlertKind::Novelty, onset, time, seed: 7, evidence };
+            let case = Case { kind: AlertKind::Novelty, onset, time, seed: 7, evidence, neighbours: Vec::new() };
             findings.push((time, verifier.verify(&case).unwrap()));
         }
     }

@@ -3,6 +3,7 @@
 mod checks;
 mod distortion;
 mod inverse;
+mod neighbours;
 mod pattern;
 mod qartod;
 mod rivals;
@@ -13,9 +14,11 @@ use driftline_operators::domain::{AlertKind, Case, Fault, Finding, Steps, Verdic
 use driftline_operators::planner::Trial;
 use driftline_operators::time::{DAY, HOUR, Time};
 use serde::Deserialize;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 
 use self::inverse::WINDOWS;
+use self::neighbours::{Panel, Recent};
 use self::rivals::Rival;
 use self::weather::Weather;
 use super::evidence::Evidence;
@@ -39,10 +42,12 @@ impl Verifier for TideVerifier {
         }
         let length = WINDOWS[reach];
         let weather = Weather::recover(&evidence, case, length);
+        let panel = Panel::hear(&evidence, case);
         // A long episode is judged by its newest day, so that a mended gauge is not blamed for ever.
         let rivals = rivals::rivals(&evidence, (case.onset - 15 * HOUR).max(case.time - DAY));
-        let rivals: Vec<(f64, Rival)> =
-            rivals.into_iter().map(|rival| weigh(rival, weather.as_ref(), &evidence)).collect();
+        // Where the neighbours were calm, there was no storm to make allowance for.
+        let storm = weather.as_ref().filter(|_| panel.calm().is_empty());
+        let rivals: Vec<(f64, Rival)> = rivals.into_iter().map(|rival| weigh(rival, storm, &evidence)).collect();
 
         let proven = || rivals.iter().filter(|(needed, rival)| rival.strength >= *needed).map(|(_, rival)| rival);
         // A fault that had ended before another began is old news.
@@ -50,9 +55,10 @@ impl Verifier for TideVerifier {
         let winner = proven().find(|rival| rival.span.to >= newest_onset.saturating_sub(3 * HOUR));
         let (verdict, summary, failed) = match winner {
             Some(rival) => (Verdict::SensorFault, format!("The gauge {}.", rival.claim), Vec::new()),
-            None => without_fault(&evidence, case, weather.as_ref(), &rivals),
+            None => without_fault(&evidence, case, weather.as_ref(), &rivals, &panel),
         };
-        let fault = winner.map(|rival| rival.fault);
+        // Without a winner, only the neighbours can have blamed the gauge, for standing apart from them.
+        let fault = winner.map(|rival| rival.fault).or((verdict == Verdict::SensorFault).then_some(Fault::Offset));
         let finding = Finding {
             verdict,
             fault,
@@ -60,11 +66,15 @@ impl Verifier for TideVerifier {
             from: winner.map_or(case.onset.max(case.time - WINDOWS[0] as Time * HOUR), |rival| rival.span.from),
             to: winner.map_or(case.time, |rival| rival.span.to),
             summary,
-            evidence: report(&evidence, weather.as_ref(), &rivals, qartod::flag(verdict, fault)),
+            evidence: report(&evidence, weather.as_ref(), &rivals, &panel, qartod::flag(verdict, fault)),
             rounds: Vec::new(),
         };
         let can_lengthen = evidence.hours.iter().rev().skip(length).any(|hour| !hour.residual.is_nan());
         Ok((finding, Trial { window: length as Time * HOUR, failed, can_lengthen, is_sparse: false }))
+    }
+
+    fn testimony(&self, evidence: &Value) -> Option<Box<RawValue>> {
+        to_raw_value(&Recent::of(&Evidence::deserialize(evidence).ok()?)).ok()
     }
 
     fn try_window(&self, steps: &Steps, window: usize, reach: usize) -> (String, Trial) {
@@ -95,6 +105,7 @@ fn without_fault(
     case: &Case,
     weather: Option<&Weather>,
     rivals: &[(f64, Rival)],
+    panel: &Panel,
 ) -> (Verdict, String, Vec<&'static str>) {
     let undecided = |summary: String| (Verdict::Inconclusive, summary, Vec::new());
     let Some(weather @ &Weather { surge, wind, .. }) = weather else {
@@ -108,12 +119,25 @@ fn without_fault(
     let is_notable = surge.abs() >= NOTABLE_SIGMAS * evidence.usual.residual;
     let mut doubts = rivals.iter().map(|(_, rival)| rival).filter(|rival| rival.strength >= 1.0);
 
+    let (sharing, calm) = (panel.sharing().join(" and "), panel.calm());
+
     if case.kind == AlertKind::Regime {
         undecided("The last days show no fault, and one gauge cannot say why its water changed over weeks.".into())
     } else if let Some(rival) = doubts.find(|rival| displaces(rival) || !is_notable) {
         undecided(format!("The gauge {}, but a storm could also do that.", rival.claim))
     } else if !is_notable {
         undecided(format!("{water}, which is ordinary here, and no fault shows."))
+    } else if let [neighbour] = calm[..] {
+        undecided(format!("{water} while {neighbour} stayed calm, so the event is local or one of the two is wrong."))
+    } else if !calm.is_empty() {
+        let summary = format!("The gauge moved {surge:+.2} m from the tide while {} stayed calm.", calm.join(" and "));
+        (Verdict::SensorFault, summary, Vec::new())
+    } else if !failed.is_empty() && !sharing.is_empty() {
+        (
+            Verdict::Physical,
+            format!("{water}, which ordinary weather does not explain, but {sharing} saw it too."),
+            Vec::new(),
+        )
     } else if !failed.is_empty() {
         let summary = format!("{water}; no fault shows, but the weather it needs fails on {}.", failed.join(" and "));
         (Verdict::Inconclusive, summary, failed)
@@ -125,7 +149,13 @@ fn without_fault(
     }
 }
 
-fn report(evidence: &Evidence, weather: Option<&Weather>, rivals: &[(f64, Rival)], qartod: Value) -> Value {
+fn report(
+    evidence: &Evidence,
+    weather: Option<&Weather>,
+    rivals: &[(f64, Rival)],
+    panel: &Panel,
+    qartod: Value,
+) -> Value {
     let rivals = rivals.iter().map(|(needed, rival)| {
         json!({"fault": rival.fault, "strength": rounded(rival.strength), "needed": rounded(*needed)})
     });
@@ -134,6 +164,9 @@ fn report(evidence: &Evidence, weather: Option<&Weather>, rivals: &[(f64, Rival)
         "usual_residual_m": rounded(evidence.usual.residual),
         "rivals": Value::from_iter(rivals),
     });
+    if !panel.0.is_empty() {
+        report["neighbours"] = json!(panel.0);
+    }
     if let Some(newest) = evidence.samples.last() {
         report["observed_m"] = rounded(newest.level.into()).into();
         report["expected_m"] = rounded(f64::from(newest.tide) + evidence.usual.mean_level).into();

@@ -1,5 +1,6 @@
 //! The `driftline` program. `docs/architecture.md` says how its parts fit.
 
+mod audit;
 mod bundle;
 mod cluster;
 mod commands;
@@ -14,6 +15,7 @@ mod logging;
 mod metrics;
 mod publisher;
 mod rejected;
+mod signed;
 mod storage;
 
 use std::io::Write;

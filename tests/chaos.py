@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import json
 import random
+import re
 import signal
 import sys
 import tempfile
@@ -24,6 +25,7 @@ from harness.tools import driftline, free_port, parse, wait_for
 
 COMPARED = ("alerts", "verdicts", "scores", "jobs", "rejected")
 INCIDENTS = ("surge", "stuck", "offset", "spikes")
+SIGNATURE = re.compile(rb',"signature":"\w{128}"')
 STREAMS = 12
 DAYS_PER_KILL = 2
 FORGED_SHARE = 0.002
@@ -47,9 +49,18 @@ def make_feed(folder: Path, kills: int, rng: random.Random) -> tuple[str, Messag
 def seen(site: Deployment) -> Counter[str]:
     def identity(topic: str, value: bytes) -> str:
         # A rejection names its topic and offset, which differ between the runs.
-        return f"{topic} {parse(value)['sha256'] if topic == 'rejected' else hashlib.sha256(value).hexdigest()}"
+        if topic == "rejected":
+            return f"{topic} {parse(value)['sha256']}"
+        # So does the key that signs.
+        return f"{topic} {hashlib.sha256(SIGNATURE.sub(b'', value)).hexdigest()}"
 
     return Counter(identity(topic, value) for topic in COMPARED for value in site.broker.read(site.topic(topic)))
+
+
+def audited(site: Deployment) -> str:
+    """Fails unless the log is unbroken, and running it all again gives every record."""
+    key = parse((site.folder / "engine.key").read_text())["public_key"]
+    return driftline("audit", "--engine-key", key, cwd=site.folder).stdout.strip()
 
 
 class Tormentor:
@@ -198,11 +209,13 @@ def main() -> int:
             entries = [
                 len(broker.read(stormy.topic("progress"), way)) for way in ("read_uncommitted", "read_committed")
             ]
+            audit = "not made" if arguments.sabotage else audited(stormy)
             diverged = sum("came out differently" in process.log() for process in stormy.processes)
 
     print("Kills:", dict(tormentor.moments))
     print("Records:", dict(Counter(identity.split()[0] for identity in expected.elements())))
     print(f"Aborted progress entries: {entries[0] - entries[1]}. Engines whose re-run differed: {diverged}.")
+    print("Audit:", audit)
     lost, repeated = (expected - found).total(), (found - expected).total()
     result = {"kills": arguments.kills, "records": expected.total(), "lost": lost, "repeated": repeated}
     print(json.dumps(result, separators=(",", ":")))

@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use driftline_client::{BatchVerifier, Claim, Decoder, KeyError, Link, MESSAGE_TAG, PublicKey, Readings};
+use driftline_client::{BatchVerifier, Claim, Decoder, Digest, KeyError, Link, MESSAGE_TAG, PublicKey, Readings};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
 
 use crate::feed::{Content, Epoch};
 use crate::output::{Output, Reason, Refusal, Rejection};
@@ -25,6 +26,8 @@ pub struct Delivery {
     pub wall_time: Time,
     /// The actor whose signature was verified.
     pub signed: Option<(String, Link)>,
+    /// For the stream's Merkle tree. A table's row has none.
+    pub leaf: Option<Digest>,
     pub readings: Readings,
 }
 
@@ -62,6 +65,7 @@ impl Admission {
                 stream: String::new(),
                 wall_time: epoch.input.wall_time,
                 signed: None,
+                leaf: None,
                 readings: Readings::default(),
             };
             let checked = match &entry.content {
@@ -100,6 +104,7 @@ impl Admission {
         let stream = message.stream()?;
         delivery.stream.push_str(stream);
         let Some(audience) = &pipeline.audience else {
+            delivery.leaf = Some(Sha256::digest(bytes).into());
             delivery.readings = message.readings(channels)?;
             return Ok(None);
         };
@@ -125,7 +130,7 @@ impl Admission {
             return Err(Reason::BadHash.because(detail));
         }
         delivery.readings = message.readings(channels)?;
-        delivery.signed = Some((name.to_owned(), seal.link));
+        (delivery.signed, delivery.leaf) = (Some((name.to_owned(), seal.link)), Some(seal.link.leaf_hash));
         let keys = &actor.grant.public_keys[..];
         let key = if keys.len() > 1 { self.likely_key.get(name).map_or(0, |key| key % keys.len()) } else { 0 };
         Ok(Some(Unverified { signature: seal.signature, keys, key, untried: keys.len() }))

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{Case, Domain, Finding, Verdict};
+use crate::merkle::Head;
 use crate::neighbours::Testimony;
 use crate::record::{Kind, Record, Subject, derive_id};
 use crate::time::{Time, rfc3339};
@@ -24,12 +25,6 @@ pub fn dispatch(subject: &Subject, domain: &str, alert_id: &str, case: &Case) ->
     subject.record(Kind::Job, subject.id(&format!("job {alert_id}")), Body { format: FORMAT, domain, alert_id, case })
 }
 
-/// Adds what its stream's neighbours have measured: each a [`Testimony`], as JSON.
-pub fn add_testimonies<'a>(job: &mut Record, testimonies: impl Iterator<Item = &'a str>) {
-    let field = format!(r#","neighbours":[{}]"#, Vec::from_iter(testimonies).join(","));
-    job.json.insert_str(job.json.len() - 1, &field);
-}
-
 #[derive(Deserialize)]
 struct Job {
     format: u32,
@@ -45,6 +40,7 @@ struct Job {
     case: Case,
     #[serde(default)]
     neighbours: Vec<Testimony>,
+    input: Option<Head>,
 }
 
 /// The verdict for a job. If the solver fails, the verdict is `inconclusive` and says why.
@@ -54,6 +50,8 @@ pub fn solve(job: &[u8], domain_named: impl Fn(&str) -> Option<Arc<dyn Domain>>)
         alert_id: &'a str,
         #[serde(flatten)]
         finding: Finding,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        input: Option<Head>,
     }
     let mut job: Job = serde_json::from_slice(job).map_err(|error| format!("not a job: {error}"))?;
     if job.format != FORMAT {
@@ -85,6 +83,6 @@ pub fn solve(job: &[u8], domain_named: impl Fn(&str) -> Option<Arc<dyn Domain>>)
     Ok(subject.record(
         Kind::Verdict(finding.verdict),
         derive_id(&[b"verdict", job.id.as_bytes()]),
-        Body { alert_id: &job.alert_id, finding },
+        Body { alert_id: &job.alert_id, finding, input: job.input },
     ))
 }

@@ -60,6 +60,15 @@ pub struct Record {
     pub json: String,
 }
 
+impl Record {
+    /// For a field that is known only once the rest has been written.
+    pub fn add(&mut self, field: &str, value: &impl Serialize) {
+        self.json.pop();
+        let value = serde_json::to_string(value).expect("records have string keys");
+        self.json.extend([",\"", field, "\":", &value, "}"]);
+    }
+}
+
 /// 128 bits of SHA-256 over the parts, in hex.
 pub fn derive_id(parts: &[&[u8]]) -> String {
     let mut hash = Sha256::new();

@@ -14,6 +14,7 @@ use crate::neighbours::Testimony;
 use crate::order::{Action, Order, Reply};
 use crate::output::Output;
 use crate::pipeline::Pipeline;
+use crate::record::{Kind, Record};
 use crate::stream::{Due, Stream};
 use crate::time::Time;
 
@@ -59,6 +60,8 @@ pub struct Shard {
     residents: Vec<Resident>,
     /// The slots of streams that have readings ready.
     active: Vec<usize>,
+    /// And of those that have accepted messages in this epoch.
+    heard: Vec<usize>,
     /// As the epoch before left it.
     pub fleet: FleetView,
     /// What this epoch has done to the fleet views so far.
@@ -72,6 +75,7 @@ impl Shard {
             slots: HashMap::default(),
             residents: Vec::new(),
             active: Vec::new(),
+            heard: Vec::new(),
             fleet: FleetView::new(&pipeline.model.codebook),
             contribution: Contribution::default(),
             pipeline,
@@ -115,8 +119,11 @@ impl Shard {
         for delivery in deliveries {
             let slot = self.slot(&delivery.stream, delivery.wall_time);
             let Resident { stream, ready, .. } = &mut self.residents[slot];
-            let was_idle = ready.times.is_empty();
+            let (was_idle, was_settled) = (ready.times.is_empty(), stream.inputs.is_settled());
             Arc::make_mut(stream).accept(&self.pipeline, delivery, ready, output);
+            if was_settled && !stream.inputs.is_settled() {
+                self.heard.push(slot);
+            }
             if was_idle && !ready.times.is_empty() {
                 self.active.push(slot);
             }
@@ -186,6 +193,21 @@ impl Shard {
                 }
             }
             output.tally.strides += batch.len() as u64;
+        }
+    }
+
+    /// Gives each of the epoch's records so far its stream's input root.
+    pub fn tie_to_inputs(&mut self, records: &mut [Record]) {
+        // A gap is told as its message comes, ahead of the records of earlier readings.
+        for record in records.iter_mut().filter(|record| record.kind != Kind::Gap) {
+            let stream = Arc::make_mut(&mut self.residents[self.slots[&record.stream]].stream);
+            let head = stream.inputs.behind(record.time);
+            if head.size > 0 {
+                record.add("input", &head);
+            }
+        }
+        for slot in self.heard.drain(..) {
+            Arc::make_mut(&mut self.residents[slot].stream).inputs.settle(Time::MAX);
         }
     }
 

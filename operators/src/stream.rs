@@ -12,6 +12,7 @@ use crate::admit::Delivery;
 use crate::chain::{Chains, Outcome};
 use crate::domain::FrontEnd;
 use crate::fleet::Members;
+use crate::inputs::Inputs;
 use crate::monitor::{Context, Monitor};
 use crate::output::{Output, Reason, Refusal, Rejection};
 use crate::pipeline::Pipeline;
@@ -53,6 +54,8 @@ pub enum Due {
 pub struct Stream {
     pub name: String,
     chains: Chains,
+    #[serde(default)]
+    pub inputs: Inputs,
     reorder: Reorder,
     life: Life,
     /// Present while the stream is monitored. Its domain saves it.
@@ -78,6 +81,7 @@ impl Stream {
         Self {
             name: name.to_owned(),
             chains: Chains::default(),
+            inputs: Inputs::default(),
             reorder: Reorder::default(),
             life: Life::Retired,
             front_end: None,
@@ -147,7 +151,7 @@ impl Stream {
 
     /// Takes a message, and appends to `ready` the readings that can go on to the monitor.
     pub fn accept(&mut self, pipeline: &Pipeline, delivery: Delivery, ready: &mut Readings, output: &mut Output) {
-        let Delivery { entry, partition, wall_time, signed, readings, stream: name, .. } = delivery;
+        let Delivery { entry, partition, wall_time, signed, leaf, readings, stream: name, .. } = delivery;
         let mut reject =
             |entry, refusal| output.rejections.push(Rejection { entry, stream: Some(name.clone()), refusal });
         if matches!(self.life, Life::Quarantined) {
@@ -166,6 +170,9 @@ impl Stream {
                     output.records.push(gap_record(&subject, actor, link, missing.start));
                 }
             }
+        }
+        if let Some(leaf) = leaf {
+            self.inputs.accept(leaf, self.reorder.reached());
         }
         if matches!(self.life, Life::Retired) {
             self.start_monitor(pipeline);
@@ -280,6 +287,7 @@ impl Stream {
             "readings": self.readings,
             "readings_held_for_reordering": self.reorder.held(),
             "chains": self.chains.describe(),
+            "input": self.inputs.head(),
             "monitor": monitor,
         })
     }

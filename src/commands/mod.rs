@@ -1,5 +1,6 @@
 //! The commands, and the options that several of them share.
 
+mod audit;
 mod capacity;
 mod check;
 mod ctl;
@@ -34,6 +35,8 @@ pub enum Command {
     Keygen(keygen::Keygen),
     /// Check the config, keys, models, storage and brokers
     Check(check::Check),
+    /// Check what an engine published against its signed log, and against the readings
+    Audit(audit::Audit),
     /// Show one stream's state, and why its messages were rejected
     Inspect(ctl::Inspect),
     /// Mute, rebaseline, retire or import streams; reload; take a snapshot
@@ -54,6 +57,7 @@ impl Command {
             Self::Simulate(command) => command.run(),
             Self::Keygen(command) => command.run(),
             Self::Check(command) => command.run(),
+            Self::Audit(command) => command.run(),
             Self::Inspect(command) => command.run(),
             Self::Ctl(command) => command.run(),
             Self::Verifier(command) => command.run(),

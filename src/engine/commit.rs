@@ -38,6 +38,8 @@ pub enum Note {
     Rerun {
         digest: String,
         facts: Vec<Fact>,
+        /// Its entry, if that is in the audit log.
+        leaf: Option<Vec<u8>>,
     },
     Live(Box<Live>),
 }
@@ -80,7 +82,8 @@ impl Committer<'_> {
                         bail!(Fatal(format!("cannot restore the stream {:?}: {:?}", reply.stream, reply.state)));
                     }
                 }
-                Note::Rerun { digest: committed, facts } => {
+                Note::Rerun { digest: committed, facts, leaf } => {
+                    leaf.inspect(|leaf| self.ledger.log.push(leaf));
                     let diverged = digest(&outputs) != committed;
                     self.engine.metrics.divergent_epochs.inc_by(diverged.into());
                     if diverged && !std::mem::replace(&mut has_diverged, true) {
@@ -120,10 +123,9 @@ impl Committer<'_> {
         let (settlements, refused) = self.settle(&live.results);
         records.extend(sample(None, &live.in_force.config.kafka.topic(Topic::Results), &live.results, &refused));
         facts.extend(settlements.iter().map(|settlement| settlement.fact.clone()));
-        for record in records.iter().chain(settlements.iter().map(|settlement| &settlement.verdict)) {
-            self.sink.send(Topic::of(record.kind), &record.stream, record.json.as_bytes())?;
-        }
-        let progress_offset = engine.writer.commit(&mut self.sink, &facts, entry)?;
+        let published = records.iter().chain(settlements.iter().map(|settlement| &settlement.verdict));
+        let signing = (&engine.key, &mut self.ledger.log);
+        let progress_offset = engine.writer.commit(&mut self.sink, signing, published, &facts, entry)?;
         self.term.in_flight.fetch_sub(1, Ordering::Relaxed);
 
         engine.miner.observe(&epoch.setup, &outputs);

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use driftline_client::PublicKey;
 use driftline_operators::domain::AlertKind;
+use driftline_operators::merkle::Frontier;
 use driftline_operators::record::{Alert, AlertState, Cause, Closure, Kind, Record, Subject, derive_id};
 use driftline_operators::time::{Time, rfc3339};
 use serde::{Deserialize, Serialize};
@@ -59,6 +60,9 @@ pub struct Ledger {
     pub published_as: BTreeMap<String, String>,
     /// By digest, with the engine's public key when each was dispatched.
     pub jobs: BTreeMap<String, String>,
+    /// The Merkle tree of the epochs' entries.
+    #[serde(default)]
+    pub log: Frontier,
 }
 
 impl Ledger {

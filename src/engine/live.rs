@@ -172,6 +172,7 @@ impl<'a> Gatherer<'a> {
             sweep,
             released: is_last && self.engine.is_stopping(),
             digest: String::new(),
+            seal: None,
         };
         let mut feeds = std::mem::take(&mut haul.feeds);
         let live = Live {

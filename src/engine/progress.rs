@@ -1,8 +1,14 @@
 //! The progress log: one partition, whose entries commit together with the output that they describe.
+//!
+//! It is the audit log too. Each epoch's entry is signed, and is the next leaf of a Merkle tree.
+
+use std::borrow::Cow;
 
 use anyhow::{Result, ensure};
-
+use driftline_client::SecretKey;
+use driftline_operators::merkle::{Frontier, Head, Hex};
 use driftline_operators::output::Output;
+use driftline_operators::record::{Kind, Record};
 use driftline_operators::time::{Time, rfc3339};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -11,10 +17,13 @@ use super::command::Command;
 use super::ledger::Fact;
 use crate::failure::Fatal;
 use crate::kafka::{Sink, Spans, Topic};
+use crate::signed::{EPOCH_TAG, RECORD_TAG, has_own_signature, sign};
 
 const FORMAT: u32 = 1;
+const KEY: &str = "progress";
 /// So that an entry stays far below Kafka's limit on a message.
 const FACTS_PER_ENTRY: usize = 500;
+const LISTINGS_PER_ENTRY: usize = 5000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Writer {
@@ -42,7 +51,11 @@ pub enum Body {
     Facts {
         facts: Vec<Fact>,
     },
-    Epoch(EpochEntry),
+    /// All that the epoch which follows published, in order.
+    Published {
+        records: Vec<Listing>,
+    },
+    Epoch(Box<EpochEntry>),
 }
 
 /// Enough to run an epoch again, and to tell whether it came out the same.
@@ -61,6 +74,38 @@ pub struct EpochEntry {
     /// The writer is shutting down, so another need not wait.
     pub released: bool,
     pub digest: String,
+    /// `None` from a build that kept no audit log.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seal: Option<Seal>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Seal {
+    /// Of the tree of all earlier epochs' entries.
+    pub log: Head,
+    /// In a sweep, so that an auditor can begin here once retention has taken the start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub frontier: Option<Frontier>,
+    /// The SHA-256 of the entries that belong to this one, end to end.
+    pub attached: Hex,
+}
+
+/// A record's type, the hash of its bytes before signing, and its id. Scores are too many to give theirs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Listing(
+    pub Cow<'static, str>,
+    pub Fingerprint,
+    #[serde(default, skip_serializing_if = "Option::is_none")] pub Option<String>,
+);
+
+/// Half of a SHA-256.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Fingerprint(#[serde(with = "const_hex::serde::no_prefix")] [u8; 16]);
+
+impl Fingerprint {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(*Sha256::digest(bytes).first_chunk().expect("it has 32 bytes"))
+    }
 }
 
 impl Entry {
@@ -82,21 +127,45 @@ impl Entry {
 }
 
 impl Writer {
-    fn append(&self, sink: &mut Sink, body: Body) -> Result<()> {
-        let entry = serde_json::to_vec(&Entry { format: FORMAT, writer: self.clone(), body })?;
-        sink.send(Topic::Progress, "progress", &entry)
+    fn entry(&self, body: Body) -> Result<String> {
+        Ok(serde_json::to_string(&Entry { format: FORMAT, writer: self.clone(), body })?)
     }
 
     /// Commits a claim, and gives its offset.
     pub fn claim(&self, sink: &mut Sink) -> Result<i64> {
-        self.append(sink, Body::Claim)?;
+        sink.send(Topic::Progress, KEY, self.entry(Body::Claim)?.as_bytes())?;
         sink.commit()
     }
 
-    /// Commits an epoch with the output that `sink` has been given, and gives its entry's offset.
-    pub fn commit(&self, sink: &mut Sink, facts: &[Fact], epoch: EpochEntry) -> Result<i64> {
-        facts.chunks(FACTS_PER_ENTRY).try_for_each(|facts| self.append(sink, Body::Facts { facts: facts.into() }))?;
-        self.append(sink, Body::Epoch(epoch))?;
+    /// Signs and commits an epoch with its records, adds it to `log`, and gives its entry's offset.
+    pub fn commit<'a>(
+        &self,
+        sink: &mut Sink,
+        (key, log): (&SecretKey, &mut Frontier),
+        records: impl Iterator<Item = &'a Record>,
+        facts: &[Fact],
+        epoch: EpochEntry,
+    ) -> Result<i64> {
+        let mut listings = Vec::new();
+        for Record { kind, stream, id, json, .. } in records {
+            let signed = has_own_signature(kind.name()).then(|| sign(key, RECORD_TAG, json));
+            sink.send(Topic::of(*kind), stream, signed.as_ref().unwrap_or(json).as_bytes())?;
+            let id = (*kind != Kind::Score).then(|| id.clone());
+            listings.push(Listing(kind.name().into(), Fingerprint::of(json.as_bytes()), id));
+        }
+        let facts = facts.chunks(FACTS_PER_ENTRY).map(|facts| Body::Facts { facts: facts.into() });
+        let listings = listings.chunks(LISTINGS_PER_ENTRY).map(|records| Body::Published { records: records.into() });
+        let mut attached = Sha256::new();
+        for body in facts.chain(listings) {
+            let entry = self.entry(body)?;
+            attached.update(&entry);
+            sink.send(Topic::Progress, KEY, entry.as_bytes())?;
+        }
+        let (frontier, attached) = (epoch.sweep.then(|| log.clone()), Hex(attached.finalize().into()));
+        let epoch = EpochEntry { seal: Some(Seal { log: log.head(), frontier, attached }), ..epoch };
+        let entry = sign(key, EPOCH_TAG, &self.entry(Body::Epoch(epoch.into()))?);
+        sink.send(Topic::Progress, KEY, entry.as_bytes())?;
+        log.push(entry.as_bytes());
         sink.commit()
     }
 }

@@ -91,8 +91,8 @@ impl<'a> Recovery<'a> {
         Rereader::new(&kafka)?.read(&topic, 0, from.max(held.start)..held.end, |offset, bytes| {
             match Entry::parse(bytes)?.map(|entry| entry.body) {
                 Some(Body::Facts { facts: more }) => facts.extend(more),
-                Some(Body::Epoch(entry)) => self.rerun(entry, std::mem::take(&mut facts), &mut inputs)?,
-                Some(Body::Claim) => {}
+                Some(Body::Epoch(entry)) => self.rerun(*entry, bytes, std::mem::take(&mut facts), &mut inputs)?,
+                Some(Body::Claim | Body::Published { .. }) => {}
                 None => tracing::warn!("passed over offset {offset} of {topic}, which no engine wrote"),
             }
             Ok(())
@@ -152,7 +152,7 @@ impl<'a> Recovery<'a> {
         Ok(())
     }
 
-    fn rerun(&mut self, entry: EpochEntry, facts: Vec<Fact>, inputs: &mut Rereader) -> Result<()> {
+    fn rerun(&mut self, entry: EpochEntry, bytes: &[u8], facts: Vec<Fact>, inputs: &mut Rereader) -> Result<()> {
         let (engine, expected) = (self.engine, self.standing.epoch + 1);
         if entry.number != expected {
             self.standing
@@ -181,8 +181,9 @@ impl<'a> Recovery<'a> {
             input.feeds.push(feed);
         }
         self.standing.advance(entry.number, entry.wall_time, &bundle, entry.spans);
-        Ok(self
-            .submitter
-            .submit(Epoch { setup: bundle.setup.clone(), input }, Note::Rerun { digest: entry.digest, facts })?)
+        Ok(self.submitter.submit(
+            Epoch { setup: bundle.setup.clone(), input },
+            Note::Rerun { digest: entry.digest, facts, leaf: entry.seal.map(|_| bytes.into()) },
+        )?)
     }
 }

@@ -40,6 +40,10 @@ impl Topic {
         [Alerts, Verdicts, Scores, Jobs, Results, Rejected, Quarantine, Audit, Progress]
     };
 
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
     pub fn of(kind: Kind) -> Self {
         match kind {
             Kind::Alert(..) => Self::Alerts,
@@ -55,7 +59,7 @@ impl Topic {
 
 impl Kafka {
     pub fn topic(&self, topic: Topic) -> String {
-        format!("{}.{}", self.topic_prefix, format!("{topic:?}").to_lowercase())
+        format!("{}.{}", self.topic_prefix, topic.name())
     }
 
     /// All that an engine with these inputs uses.

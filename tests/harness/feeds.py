@@ -34,5 +34,5 @@ def replayed(folder: Path, messages: Sequence[tuple[str, bytes]], *options: obje
 
 
 def bag(records: Iterable[Record]) -> Counter[str]:
-    """For comparing records whatever their order, while a repeat still shows."""
-    return Counter(json.dumps(record, sort_keys=True) for record in records)
+    """For comparing records whatever their order, and whoever signed them, while a repeat still shows."""
+    return Counter(json.dumps(record | {"signature": None}, sort_keys=True) for record in records)

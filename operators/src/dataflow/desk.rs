@@ -77,10 +77,15 @@ impl Desk {
             let own = deliveries.extract_if(.., |delivery| delivery.pipeline == number).collect();
             // The encoder ran on every batch size when it was loaded, so no reading can cause this.
             shard.process(own, input.last, output).expect("the encoder failed");
-            if input.sweep {
-                let behind = &input.feeds[number].behind;
+            let behind = input.sweep.then(|| &input.feeds[number].behind);
+            if let Some(behind) = behind {
                 shard.release_overdue(input.wall_time, behind, output).expect("the encoder failed");
+            }
+            shard.tie_to_inputs(&mut output.records);
+            if let Some(behind) = behind {
+                let tied = output.records.len();
                 shard.sweep(input.wall_time, behind, output);
+                shard.tie_to_inputs(&mut output.records[tied..]);
             }
             contributions.push((generation(shard.pipeline()), std::mem::take(&mut shard.contribution)));
         }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use timely::ExchangeData;
 use timely::dataflow::channels::pact::Exchange;
 use timely::dataflow::operators::vec::Map;
@@ -54,7 +55,8 @@ pub fn dispatch<'scope>(jobs: Flow<'scope, Job>, mode: Jobs, desk: Shared) -> Fl
         let mut desk = desk.borrow_mut();
         for (number, mut job) in jobs {
             if let Some(testimonies) = testimonies.get(&job.id) {
-                job::add_testimonies(&mut job, testimonies.iter().map(String::as_str));
+                let parsed = |json| serde_json::from_str::<&RawValue>(json).expect("it was written here");
+                job.add("neighbours", &Vec::from_iter(testimonies.iter().map(String::as_str).map(parsed)));
             }
             let domain = desk.shards[number].pipeline().domain.clone();
             desk.outputs[number].records.push(match mode {

@@ -1,0 +1,187 @@
+//! A copy of an engine's topics in a folder, which is all that an audit reads.
+//!
+//! ```text
+//! export.json                  its format, and the setup that the exporter's config gives
+//! progress.jsonl, alerts.jsonl and so on     a message on each line, as it was published
+//! input/TOPIC-PARTITION.jsonl  its first offset, then [offset, message as a string]
+//! files/SHA256                 keys, settings, models and imports
+//! ```
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+
+use crate::bundle::Bundle;
+use crate::config::Config;
+use crate::engine::command::Command;
+use crate::engine::progress::{Body, Entry, Fingerprint};
+use crate::failure::usage;
+use crate::kafka::{Catalogue, Extent, Rereader, Topic, is_topic_name};
+use crate::signed::Opened;
+use crate::storage::Store;
+
+const FORMAT: u32 = 1;
+const INDEX: &str = "export.json";
+/// A transaction ends in each of its partitions at a slightly different moment.
+const SETTLING: Duration = Duration::from_secs(1);
+
+#[derive(Serialize, Deserialize)]
+struct Index {
+    format: u32,
+    setup: String,
+}
+
+pub struct Export {
+    folder: PathBuf,
+    pub files: Store,
+    /// It stands in for any setup that the export lacks.
+    pub setup: String,
+}
+
+pub fn outputs() -> impl Iterator<Item = Topic> {
+    Topic::ALL.into_iter().filter(|topic| ![Topic::Progress, Topic::Results].contains(topic))
+}
+
+fn files_in(folder: &Path) -> Result<Store> {
+    Store::open(&Config { state_dir: folder.into(), ..Config::default() })
+}
+
+impl Export {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let unreadable = |error: &dyn ToString| {
+            let problem = format!("{}: {}", folder.join(INDEX).display(), error.to_string());
+            usage(problem, "give --from a folder that `driftline audit --export` wrote")
+        };
+        let index = std::fs::read(folder.join(INDEX)).map_err(|error| unreadable(&error))?;
+        let Index { format, setup } = serde_json::from_slice(&index).map_err(|error| unreadable(&error))?;
+        ensure!(format == FORMAT, "the export has format {format}, and this build reads format {FORMAT}");
+        Ok(Self { folder: folder.into(), files: files_in(folder)?, setup })
+    }
+
+    /// The engine may be running meanwhile.
+    pub fn make(config: &Config, folder: &Path) -> Result<Self> {
+        let is_free = folder.read_dir().map_or(true, |mut entries| entries.next().is_none());
+        ensure!(is_free, usage(format!("{} is not empty", folder.display()), "give --export a new folder"));
+        let (kafka, bundle) = (&config.kafka, Bundle::from_config(config)?);
+        let export = Self { folder: folder.into(), files: files_in(folder)?, setup: bundle.hash().into() };
+        export.files.put_setup(&bundle)?;
+
+        let (catalogue, topics) = (Catalogue::new(kafka)?, Vec::from_iter(outputs().map(|topic| kafka.topic(topic))));
+        let (mut reader, before) = (Rereader::new(kafka)?, catalogue.extents(&topics)?);
+        std::thread::sleep(SETTLING);
+        let (mut listed, mut setups, mut imports) = (HashSet::default(), BTreeSet::new(), BTreeSet::new());
+        let (progress, mut inputs) = (kafka.topic(Topic::Progress), BTreeSet::new());
+        export.copy(&mut reader, Topic::Progress, &progress, &catalogue.extent(&progress)?, |_, _, bytes| {
+            match Entry::parse(bytes).ok().flatten().map(|entry| entry.body) {
+                Some(Body::Published { records }) => listed.extend(records.into_iter().map(|listing| listing.1)),
+                Some(Body::Epoch(entry)) => {
+                    setups.insert(entry.setup);
+                    inputs.extend(entry.spans.into_keys().filter(|topic| is_topic_name(topic)));
+                    if let Some(Command::Import { sha256 }) = entry.command {
+                        imports.insert(sha256);
+                    }
+                }
+                _ => {}
+            }
+            true
+        })?;
+        std::thread::sleep(SETTLING);
+        // What came while the log was being read belongs here only if that much of the log lists it.
+        for (((topic, name), before), after) in outputs().zip(&topics).zip(before).zip(catalogue.extents(&topics)?) {
+            export.copy(&mut reader, topic, name, &after, |partition, offset, bytes| {
+                before.partitions.get(partition).is_some_and(|held| offset < held.end)
+                    || listed.contains(&Fingerprint::of(&Opened::new(bytes).content))
+            })?;
+        }
+        inputs.remove(&kafka.topic(Topic::Results));
+        for topic in &inputs {
+            export.copy_input(&mut reader, topic, &catalogue.extent(topic)?)?;
+        }
+
+        // An outsider has no access to the storage.
+        if config.snapshots.location.is_some() || config.state_dir.is_dir() {
+            let store = Store::open(config)?;
+            for bundle in setups.iter().filter_map(|hash| Bundle::open(hash, |hash| store.get_file(hash)).ok()) {
+                export.files.put_setup(&bundle)?;
+            }
+            for file in imports.iter().filter_map(|hash| store.get_file(hash).ok()) {
+                export.files.put_file(&file)?;
+            }
+        }
+        std::fs::write(
+            folder.join(INDEX),
+            serde_json::to_vec(&Index { format: FORMAT, setup: export.setup.clone() })?,
+        )?;
+        Ok(export)
+    }
+
+    fn path(&self, topic: Topic) -> PathBuf {
+        self.folder.join(format!("{}.jsonl", topic.name()))
+    }
+
+    fn input_path(&self, topic: &str, partition: i32) -> PathBuf {
+        self.folder.join(format!("input/{topic}-{partition}.jsonl"))
+    }
+
+    fn copy(
+        &self,
+        reader: &mut Rereader,
+        topic: Topic,
+        name: &str,
+        extent: &Extent,
+        mut belongs: impl FnMut(usize, i64, &[u8]) -> bool,
+    ) -> Result<()> {
+        let mut file = BufWriter::new(File::create(self.path(topic))?);
+        for (partition, held) in extent.partitions.iter().enumerate() {
+            reader.read(name, partition as i32, held.clone(), |offset, bytes| {
+                if belongs(partition, offset, bytes) {
+                    file.write_all(&[bytes, b"\n"].concat())?;
+                }
+                Ok(())
+            })?;
+        }
+        Ok(file.flush()?)
+    }
+
+    fn copy_input(&self, reader: &mut Rereader, topic: &str, extent: &Extent) -> Result<()> {
+        std::fs::create_dir_all(self.folder.join("input"))?;
+        for (partition, held) in (0..).zip(&extent.partitions) {
+            let mut file = BufWriter::new(File::create(self.input_path(topic, partition))?);
+            // The first line says where the partition began, which retention moves.
+            writeln!(file, "{}", held.start)?;
+            reader.read(topic, partition, held.clone(), |offset, bytes| {
+                // What is not UTF-8 is malformed, as the empty message is.
+                serde_json::to_writer(&mut file, &(offset, str::from_utf8(bytes).unwrap_or_default()))?;
+                Ok(writeln!(file)?)
+            })?;
+            file.flush()?;
+        }
+        Ok(())
+    }
+
+    pub fn lines(&self, topic: Topic) -> Result<impl Iterator<Item = std::io::Result<Vec<u8>>> + use<>> {
+        let lines = read(&self.path(topic))?.split(b'\n');
+        Ok(lines.filter(|line| !line.as_ref().is_ok_and(Vec::is_empty)))
+    }
+
+    /// The first offset that Kafka still had, and the messages from there on.
+    pub fn input(&self, topic: &str, partition: i32) -> Result<(i64, Messages)> {
+        ensure!(is_topic_name(topic), "{topic:?} is not a topic's name");
+        let mut file = serde_json::Deserializer::from_reader(read(&self.input_path(topic, partition))?);
+        Ok((i64::deserialize(&mut file)?, file.into_iter().peekable()))
+    }
+}
+
+pub type Messages = std::iter::Peekable<
+    serde_json::StreamDeserializer<'static, serde_json::de::IoRead<BufReader<File>>, (i64, String)>,
+>;
+
+fn read(path: &Path) -> Result<BufReader<File>> {
+    Ok(BufReader::new(File::open(path).with_context(|| path.display().to_string())?))
+}

@@ -1,0 +1,138 @@
+//! Runs the log's epochs again from the first, on the exported readings.
+
+use std::collections::btree_map::{BTreeMap, Entry as Slot};
+
+use anyhow::{Context, Result, ensure};
+use driftline_client::Decoder;
+use driftline_operators::dataflow::{self, Completed, Jobs, Options, Submitter};
+use driftline_operators::feed::{Epoch, Feed, Input, Origin};
+use driftline_operators::job;
+use driftline_operators::record::Kind;
+
+use super::About;
+use super::export::{Export, Messages};
+use super::proof::Witness;
+use super::records::Records;
+use crate::bundle::Bundle;
+use crate::engine::progress::{Body, Entry, EpochEntry};
+use crate::kafka::Topic;
+
+pub fn is_of(focus: Option<&About>, pipeline: Option<&str>, stream: Option<&str>) -> bool {
+    focus.is_none_or(|focus| (focus.pipeline.as_deref(), focus.stream.as_deref()) == (pipeline, stream))
+}
+
+/// With a `focus`, only that record's stream is run, beside its neighbours, and `witness` sees it all.
+pub fn rerun(
+    export: &Export,
+    workers: usize,
+    focus: Option<&About>,
+    records: &mut Records,
+    witness: &mut Witness,
+) -> Result<()> {
+    let (submitter, collector) = dataflow::start(Options { workers, serialise: false, jobs: Jobs::Emit })?;
+    std::thread::scope(|scope| {
+        let feeder = Feeder { export, focus, bundle: None, inputs: BTreeMap::new(), decoder: Decoder::default() };
+        let feeder = scope.spawn(|| feeder.run(submitter));
+        for completed in collector {
+            let Completed { epoch, note: number, outputs } = completed?;
+            for ((pipeline, feed), output) in epoch.setup.pipelines.iter().zip(&epoch.input.feeds).zip(outputs) {
+                let is_wanted = |stream: &str| is_of(focus, Some(&pipeline.name), Some(stream));
+                if focus.is_some() {
+                    witness.see_messages(pipeline, feed, &output.rejections, is_wanted);
+                }
+                for record in output.records.iter().filter(|record| is_wanted(&record.stream)) {
+                    let solve = || job::solve(record.json.as_bytes(), |_| Some(pipeline.domain.clone()));
+                    let verdict = (record.kind == Kind::Job).then(solve).transpose().map_err(anyhow::Error::msg)?;
+                    for record in [record].into_iter().chain(&verdict) {
+                        records.confirm(record, number);
+                        focus.inspect(|focus| witness.see_record(record, focus));
+                    }
+                }
+            }
+        }
+        feeder.join().expect("the feeder does not panic")
+    })
+}
+
+struct Feeder<'a> {
+    export: &'a Export,
+    focus: Option<&'a About>,
+    /// With the hash that it stands for.
+    bundle: Option<(String, Bundle)>,
+    inputs: BTreeMap<(String, i32), Messages>,
+    decoder: Decoder,
+}
+
+impl Feeder<'_> {
+    fn run(mut self, submitter: Submitter<u64>) -> Result<()> {
+        for line in self.export.lines(Topic::Progress)? {
+            if let Some(Entry { body: Body::Epoch(entry), .. }) = Entry::parse(&line?)? {
+                submitter.submit(self.epoch(&entry)?, entry.number)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn adopt(&mut self, hash: &str) -> Result<Bundle> {
+        if self.bundle.as_ref().is_none_or(|(adopted, _)| adopted != hash) {
+            let open = |hash| Bundle::open(hash, |hash| self.export.files.get_file(hash));
+            let (own, logged) = (open(&self.export.setup)?, open(hash));
+            if logged.is_err() {
+                tracing::warn!("the export lacks the setup {hash}, so the config's keys, settings and models stand in");
+            }
+            for (name, actor) in logged.iter().flat_map(|logged| logged.setup.registry.actors()) {
+                let known = own.setup.registry.actor(name).map_or(&[][..], |actor| &actor.grant.public_keys);
+                for key in actor.grant.public_keys.iter().filter(|key| !known.contains(key)) {
+                    tracing::warn!("the engine let {key} speak for {name:?}, and the config's registry does not");
+                }
+            }
+            self.bundle = Some((hash.into(), logged.unwrap_or(own)));
+        }
+        Ok(self.bundle.as_ref().expect("it was just set").1.clone())
+    }
+
+    fn epoch(&mut self, entry: &EpochEntry) -> Result<Epoch> {
+        let bundle = self.adopt(&entry.setup)?;
+        let orders = entry.command.as_ref().map(|command| command.orders(&bundle, &self.export.files)).transpose();
+        let orders = orders.with_context(|| format!("the command of epoch {} cannot be done again", entry.number))?;
+        let mut input = Input {
+            orders: orders.unwrap_or_default(),
+            wall_time: entry.wall_time,
+            sweep: entry.sweep,
+            ..Input::default()
+        };
+        for (topic, pipeline) in bundle.topics.iter().zip(&bundle.setup.pipelines) {
+            let (span, mut feed) = (entry.spans.get(topic).cloned().unwrap_or_default(), Feed::default());
+            feed.behind = span.behind;
+            for (source, (start, end)) in (0..).zip(span.offsets).filter(|(_, (start, end))| start < end) {
+                let messages = match self.inputs.entry((topic.clone(), source)) {
+                    Slot::Occupied(open) => open.into_mut(),
+                    Slot::Vacant(slot) => {
+                        let (first, messages) = self.export.input(topic, source)?;
+                        ensure!(
+                            first <= start,
+                            "{topic}, partition {source}, no longer has offsets {start} to {}",
+                            first - 1
+                        );
+                        slot.insert(messages)
+                    }
+                };
+                while let Some(next) = messages.next_if(|next| !next.as_ref().is_ok_and(|(offset, _)| *offset >= end)) {
+                    let (position, message) = next.with_context(|| format!("the export of {topic} is damaged"))?;
+                    let mut is_wanted = || {
+                        let stream = self.decoder.decode(message.as_bytes()).and_then(|message| message.stream());
+                        stream.is_ok_and(|stream| {
+                            let mut kin = pipeline.neighbours.of(stream).chain([stream]);
+                            kin.any(|stream| is_of(self.focus, Some(&pipeline.name), Some(stream)))
+                        })
+                    };
+                    if position >= start && (self.focus.is_none() || is_wanted()) {
+                        feed.push_message(Origin { source, position }, message.as_bytes());
+                    }
+                }
+            }
+            input.feeds.push(feed);
+        }
+        Ok(Epoch { setup: bundle.setup.clone(), input })
+    }
+}

@@ -1,16 +1,6 @@
 //! The failures that decide an exit code or a retry. Any other error exits with 1, or makes the engine start over.
 
-/// Wrong usage or config: exit code 2.
-#[derive(Debug, thiserror::Error)]
-#[error("{problem}\n  help: {remedy}")]
-pub struct Usage {
-    problem: String,
-    remedy: String,
-}
-
-pub fn usage(problem: impl ToString, remedy: impl ToString) -> anyhow::Error {
-    Usage { problem: problem.to_string(), remedy: remedy.to_string() }.into()
-}
+pub use driftline_input::{Usage, usage};
 
 /// Kafka no longer holds something that the engine needs.
 #[derive(Debug, thiserror::Error)]

@@ -118,7 +118,7 @@ async fn control(State(server): State<Arc<Server>>, request: Request) -> Result<
     if sha256_hex(&body) != hash {
         return Err(refusal(StatusCode::FORBIDDEN)("the body is not the one that was signed"));
     }
-    let line = memchr::memchr(b'\n', &body).map_or(body.len(), |end| end + 1);
+    let line = body.iter().position(|byte| *byte == b'\n').map_or(body.len(), |end| end + 1);
     let command = serde_json::from_slice(&body[..line]).map_err(refusal(StatusCode::BAD_REQUEST))?;
     let obeying =
         tokio::task::spawn_blocking(move || server.engine.obey(command, &body.slice(line..), operator.to_string()));

@@ -8,7 +8,6 @@ mod config;
 mod engine;
 mod failure;
 mod http;
-mod input;
 mod kafka;
 mod lineage;
 mod logging;

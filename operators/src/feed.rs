@@ -41,6 +41,8 @@ pub struct Feed {
     pub first: usize,
     /// The partitions that have messages still unread.
     pub behind: Vec<i32>,
+    /// The pipeline has all the streams that it may, so new ones are refused.
+    pub is_full: bool,
     #[serde(with = "serde_bytes")]
     bytes: Vec<u8>,
     values: Vec<f64>,
@@ -81,8 +83,13 @@ impl Feed {
 
     /// A copy of some entries, for another process.
     pub fn part(&self, entries: Range<usize>) -> Self {
-        let mut part =
-            Self { first: entries.start, behind: self.behind.clone(), values: self.values.clone(), ..Self::default() };
+        let mut part = Self {
+            first: entries.start,
+            behind: self.behind.clone(),
+            is_full: self.is_full,
+            values: self.values.clone(),
+            ..Self::default()
+        };
         self.entries[entries]
             .iter()
             .for_each(|entry| part.push(entry.origin, self.bytes(entry), entry.content.clone()));

@@ -27,10 +27,11 @@ pub enum Reason {
     Late,
     WildTimestamp,
     Quarantined,
+    TooManyStreams,
 }
 
 impl Reason {
-    pub const ALL: [Self; 13] = {
+    pub const ALL: [Self; 14] = {
         use Reason::*;
         [
             TooLarge,
@@ -46,6 +47,7 @@ impl Reason {
             Late,
             WildTimestamp,
             Quarantined,
+            TooManyStreams,
         ]
     };
 }
@@ -89,6 +91,8 @@ pub struct Tally {
     pub strides: u64,
     /// Those monitored. Counted only in a sweep, and in the last epoch.
     pub streams: u64,
+    /// Those that take up memory, retired ones included.
+    pub held: u64,
     /// Time that workers spent parsing and checking signatures, in the encoder, and on the rest of their streams' work.
     pub attesting: Duration,
     pub encoding: Duration,
@@ -102,6 +106,7 @@ impl std::ops::AddAssign for Tally {
         self.repeats += other.repeats;
         self.strides += other.strides;
         self.streams += other.streams;
+        self.held += other.held;
         self.attesting += other.attesting;
         self.encoding += other.encoding;
         self.analysing += other.analysing;

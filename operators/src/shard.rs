@@ -12,7 +12,7 @@ use crate::fleet::{Contribution, FleetView};
 use crate::model::{BATCH, Encoder, LayerState, ModelError};
 use crate::neighbours::Testimony;
 use crate::order::{Action, Order, Reply};
-use crate::output::Output;
+use crate::output::{Output, Reason, Rejection};
 use crate::pipeline::Pipeline;
 use crate::record::{Kind, Record};
 use crate::stream::{Due, Stream};
@@ -105,6 +105,16 @@ impl Shard {
         }
         self.pipeline = pipeline;
         Ok(())
+    }
+
+    pub fn refuse_new_streams(&self, deliveries: &mut Vec<Delivery>, output: &mut Output) {
+        let refusal = Reason::TooManyStreams.because("the pipeline takes no new streams; raise its `max_streams`");
+        let new = deliveries.extract_if(.., |delivery| !self.slots.contains_key(&delivery.stream));
+        output.rejections.extend(new.map(|Delivery { entry, stream, .. }| Rejection {
+            entry: Some(entry),
+            stream: Some(stream),
+            refusal: refusal.clone(),
+        }));
     }
 
     /// Processes an epoch's deliveries in the order of their entries.
@@ -289,6 +299,7 @@ impl Shard {
 
     /// Adds what the epoch asked to be told once it is done.
     pub fn report(&self, input: &Input, output: &mut Output) {
+        output.tally.held = self.residents.len() as u64;
         if input.sweep || input.last {
             output.tally.streams =
                 self.residents.iter().filter(|resident| resident.stream.monitor().is_some()).count() as u64;

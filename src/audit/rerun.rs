@@ -5,7 +5,7 @@ use std::collections::btree_map::{BTreeMap, Entry as Slot};
 use anyhow::{Context, Result, ensure};
 use driftline_client::Decoder;
 use driftline_operators::dataflow::{self, Completed, Jobs, Options, Submitter};
-use driftline_operators::feed::{Epoch, Feed, Input, Origin};
+use driftline_operators::feed::{Epoch, Input, Origin};
 use driftline_operators::job;
 use driftline_operators::record::Kind;
 
@@ -102,8 +102,8 @@ impl Feeder<'_> {
             ..Input::default()
         };
         for (topic, pipeline) in bundle.topics.iter().zip(&bundle.setup.pipelines) {
-            let (span, mut feed) = (entry.spans.get(topic).cloned().unwrap_or_default(), Feed::default());
-            feed.behind = span.behind;
+            let span = entry.spans.get(topic).cloned().unwrap_or_default();
+            let mut feed = span.feed();
             for (source, (start, end)) in (0..).zip(span.offsets).filter(|(_, (start, end))| start < end) {
                 let messages = match self.inputs.entry((topic.clone(), source)) {
                     Slot::Occupied(open) => open.into_mut(),

@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use driftline_client::{Decoder, check_name};
+use driftline_input::{Files, Item, TableOptions};
 use driftline_operators::domain::Channel;
 use serde_json::{Map, Value};
 
 use crate::config::{Attestation, Config, load_key};
 use crate::failure::{of_stdout, usage};
-use crate::input::{Files, Item, TableOptions};
 use crate::kafka::{Catalogue, Outbox};
 use crate::publisher::{Message, Publisher, Signer};
 

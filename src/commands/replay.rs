@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use driftline_input::{Files, Item, TableOptions};
 use driftline_operators::dataflow::{self, Collector, Completed, Jobs, Options, Submitter};
 use driftline_operators::domain::{Profile, name_of};
 use driftline_operators::feed::{Content, Epoch, Feed, Input, Origin};
@@ -17,7 +18,6 @@ use super::Workers;
 use crate::bundle::Bundle;
 use crate::config::{Attestation, Config};
 use crate::failure::{of_stdout, usage};
-use crate::input::{Files, Item, TableOptions};
 use crate::rejected;
 use crate::storage::part::Frozen;
 

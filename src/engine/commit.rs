@@ -76,6 +76,8 @@ impl Committer<'_> {
         let mut has_diverged = false;
         for completed in collector {
             let Completed { epoch, note, outputs } = completed?;
+            let names = epoch.setup.pipelines.iter().map(|pipeline| pipeline.name.clone());
+            *self.term.streams.lock() = names.zip(outputs.iter().map(|output| output.tally.held)).collect();
             match note {
                 Note::Restore => {
                     if let Some(reply) = outputs.iter().flat_map(|output| &output.replies).next() {

@@ -22,6 +22,8 @@ use crate::kafka::{Catalogue, Source, Span, Topic};
 const LEAST_GATHERING: Duration = Duration::from_millis(25);
 const EPOCH_MESSAGES: usize = 16_384;
 const EPOCH_BYTES: usize = 8 << 20;
+/// So that a sender that makes up a name for each message cannot use memory without end.
+const MOST_STREAMS: u64 = 250_000;
 /// How long to wait for a message when there is, and is not, something in hand.
 const BUSY_POLL: Duration = Duration::from_millis(1);
 const IDLE_POLL: Duration = Duration::from_millis(50);
@@ -147,11 +149,16 @@ impl<'a> Gatherer<'a> {
 
     fn cut(&mut self, asked: Option<(Request, Vec<Order>)>, is_last: bool) -> Result<()> {
         let ((request, orders), sweep) = (asked.unzip(), self.sweep_is_due());
-        let (is_behind, (mut haul, spans)) = (self.is_full(), self.source.cut(sweep));
+        let (is_behind, (mut haul, mut spans)) = (self.is_full(), self.source.cut(sweep));
         self.last_cut = Instant::now();
         self.last_sweep = if sweep { Some(self.last_cut) } else { self.last_sweep };
 
         let (standing, bundle) = (&mut self.standing, &self.in_force.bundle);
+        for ((pipeline, topic), feed) in bundle.setup.pipelines.iter().zip(&bundle.topics).zip(&mut haul.feeds) {
+            let most = self.in_force.config.pipelines[&pipeline.name].max_streams.unwrap_or(MOST_STREAMS);
+            feed.is_full = self.term.streams.lock().get(&pipeline.name).is_some_and(|held| *held >= most);
+            spans.get_mut(topic).expect("each input has a span").is_full = feed.is_full;
+        }
         let is_new_setup = standing.bundle.as_ref().is_none_or(|earlier| earlier.hash() != bundle.hash());
         standing.advance(standing.epoch + 1, standing.wall_time.max(time::now()), bundle, spans.clone());
         let command = request.as_ref().map(|request| request.command.clone());

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 use driftline_operators::dataflow::Submitter;
-use driftline_operators::feed::{Epoch, Feed, Input, Origin};
+use driftline_operators::feed::{Epoch, Input, Origin};
 use driftline_operators::order::Action;
 use driftline_operators::time::Time;
 
@@ -170,8 +170,7 @@ impl<'a> Recovery<'a> {
         for (topic, extent) in bundle.topics.iter().zip(&extents) {
             let mut span = entry.spans.get(topic).cloned().unwrap_or_default();
             self.standing.bear(engine, span.confine(topic, extent))?;
-            let mut feed = Feed::default();
-            feed.behind = span.behind;
+            let mut feed = span.feed();
             for (source, (start, end)) in (0..).zip(span.offsets) {
                 inputs.read(topic, source, start..end, |position, bytes| {
                     feed.push_message(Origin { source, position }, bytes);

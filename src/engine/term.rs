@@ -1,5 +1,6 @@
 //! One term as the writer: fence, recover, and run until something fails. Nothing of it outlives it.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
@@ -28,6 +29,8 @@ pub struct Term {
     /// Epochs that have been cut and not yet committed.
     pub in_flight: AtomicUsize,
     pub schedule: Mutex<Schedule>,
+    /// By pipeline, as the last epoch to finish left them.
+    pub streams: Mutex<BTreeMap<String, u64>>,
     pub failed: AtomicBool,
     /// A peer that was missing has come back.
     pub regroup: std::sync::Arc<AtomicBool>,
@@ -75,6 +78,7 @@ pub fn serve(engine: &Engine, past: &mut Past) -> Result<()> {
         workers: engine.options.dataflow.workers * (1 + crew.peers),
         in_flight: AtomicUsize::new(0),
         schedule: Mutex::new(Schedule::new(Duration::from_secs(config.snapshots.interval_seconds.into()))),
+        streams: Mutex::default(),
         failed: AtomicBool::new(false),
         regroup: crew.regroup.clone(),
     };

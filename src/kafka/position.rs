@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use driftline_operators::feed::Feed;
 use serde::{Deserialize, Serialize};
 
 use super::Extent;
@@ -16,6 +17,9 @@ pub struct Span {
     /// In a sweep, the partitions that had unread messages.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub behind: Vec<i32>,
+    /// Its pipeline took no new streams.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_full: bool,
 }
 
 /// By topic. As a position, only where each span ends matters.
@@ -27,8 +31,15 @@ impl Span {
         Self {
             topic_id: extent.id.clone(),
             offsets: extent.partitions.iter().map(|held| (held.start, held.start)).collect(),
-            behind: Vec::new(),
+            ..Self::default()
         }
+    }
+
+    /// An empty feed, in the state that this was read in.
+    pub fn feed(&self) -> Feed {
+        let mut feed = Feed::default();
+        (feed.behind, feed.is_full) = (self.behind.clone(), self.is_full);
+        feed
     }
 
     /// Narrows it to what the topic holds, and names what that leaves out.

@@ -170,3 +170,21 @@ def test_hurricanes_at_galveston_are_physical(site, shared):
         during = [verdict for verdict in site.records("verdicts") if first <= verdict["time"] < last]
         assert {verdict["alert_id"] for verdict in during} <= alerts
         assert "physical" in (verdicts := {verdict["verdict"] for verdict in during}) and "sensor_fault" not in verdicts
+
+
+def test_a_full_pipeline_refuses_only_new_streams_and_recovers_alike(site):
+    site.configure("pipelines.tide", max_streams=2)
+    a, b, c = (Chain(site.actor, stream) for stream in "abc")
+    site.send([a.sign(reading(0)), b.sign(reading(0))])
+    site.start().ready()
+    site.settle()
+    site.send([c.sign(reading(0)), a.sign(reading(6))])
+    wait_for("the rejection", lambda: site.engine.metric("rejections_total", reason="too_many_streams") == 1)
+    site.engine.kill()
+    site.configure("pipelines.tide", max_streams=3)
+    assert site.start().ready().metric("divergent_epochs_total") == 0
+    site.send([c.sign(reading(6))])
+    site.settle()
+    assert [record["stream"] for record in site.records("rejected")] == ["c"]
+    counts = [site.command("inspect", "--pipeline", "tide", "--stream", name)["messages"] for name in "abc"]
+    assert counts == [2, 1, 1]

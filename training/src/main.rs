@@ -3,14 +3,7 @@
 mod causal_conv;
 mod corpus;
 mod evaluation;
-// Shared with `driftline`, so that both read the same files with the same options.
-#[allow(dead_code)]
-#[path = "../../src/failure.rs"]
-mod failure;
 mod folder;
-#[allow(dead_code, unused_imports)]
-#[path = "../../src/input/mod.rs"]
-mod input;
 mod learner;
 mod objectives;
 mod onnx;
@@ -59,7 +52,7 @@ struct Arguments {
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
-    tables: input::TableOptions,
+    tables: driftline_input::TableOptions,
 }
 
 fn count(range: impl RangeBounds<u64>) -> RangedU64ValueParser<usize> {
@@ -71,7 +64,7 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
-            ExitCode::from(if error.is::<failure::Usage>() { 2 } else { 1 })
+            ExitCode::from(if error.is::<driftline_input::Usage>() { 2 } else { 1 })
         }
     }
 }

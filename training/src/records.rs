@@ -5,10 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use driftline_client::Readings;
+use driftline_input::{Files, Item, TableOptions, usage};
 use driftline_operators::domain::{Domain, Steps};
 
-use crate::failure::usage;
-use crate::input::{Files, Item, TableOptions};
 use crate::sampler::SHORTEST_SERIES;
 
 /// The starting baseline is measured on held-out series, and wants about 150 windows of one.

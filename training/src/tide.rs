@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use driftline_input::TableOptions;
 use driftline_operators::domain::{Domain, Steps};
 use driftline_operators::time::{DAY, HOUR, Time, YEAR};
 use driftline_pipelines::tide::simulate::{Event, Gauge, Incident};
@@ -11,7 +12,6 @@ use rand::{Rng, RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::corpus::{Corpus, Role};
-use crate::input::TableOptions;
 use crate::progress::Progress;
 use crate::records::{self, Split};
 

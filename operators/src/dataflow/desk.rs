@@ -74,7 +74,10 @@ impl Desk {
     pub fn monitor(&mut self, epoch: &Epoch, mut deliveries: Vec<Delivery>) -> Vec<(Generation, Contribution)> {
         let (input, mut contributions) = (&epoch.input, std::mem::take(&mut self.withdrawn));
         for (number, (shard, output)) in self.shards.iter_mut().zip(&mut self.outputs).enumerate() {
-            let own = deliveries.extract_if(.., |delivery| delivery.pipeline == number).collect();
+            let mut own = deliveries.extract_if(.., |delivery| delivery.pipeline == number).collect();
+            if input.feeds.get(number).is_some_and(|feed| feed.is_full) {
+                shard.refuse_new_streams(&mut own, output);
+            }
             // The encoder ran on every batch size when it was loaded, so no reading can cause this.
             shard.process(own, input.last, output).expect("the encoder failed");
             let behind = input.sweep.then(|| &input.feeds[number].behind);

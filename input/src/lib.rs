@@ -1,9 +1,10 @@
-//! The files that `replay` and `publish` read: tables of readings, or JSON Lines of messages.
+//! The files that `replay`, `publish` and the trainer read: tables of readings, or JSON Lines of messages.
 
 mod cells;
 mod header;
 mod lines;
 mod table;
+mod usage;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -19,7 +20,7 @@ use self::header::Mismatch;
 use self::lines::Lines;
 pub use self::table::Row;
 use self::table::Table;
-use crate::failure::usage;
+pub use self::usage::{Usage, usage};
 
 /// How many lines may stand above the header, and how many rows may fail before any has been read.
 const PATIENCE: usize = 200;

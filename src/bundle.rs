@@ -92,7 +92,7 @@ impl Bundle {
                 kind: kind.name.into(),
                 topic: config.input_topic(name),
                 audience: (pipeline.attestation == Attestation::Signed).then(|| config.audience(name)),
-                settings: pipeline.settings(),
+                settings: pipeline.settings((kind.domain)().settings()),
                 neighbours: pipeline.neighbours.clone(),
                 lineage: Lineage::new(model.map(&mut add)),
             });

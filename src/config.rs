@@ -121,9 +121,8 @@ pub struct PipelineConfig {
 }
 
 impl PipelineConfig {
-    pub fn settings(&self) -> Settings {
-        let (usual, span) =
-            (Settings::default(), |count: Option<f64>, unit: Time| count.map(|count| (count * unit as f64) as Time));
+    pub fn settings(&self, usual: Settings) -> Settings {
+        let span = |count: Option<f64>, unit: Time| count.map(|count| (count * unit as f64) as Time);
         Settings {
             novelty_alerts_per_year: self.novelty_alerts_per_year.unwrap_or(usual.novelty_alerts_per_year),
             regime_alerts_per_year: self.regime_alerts_per_year.unwrap_or(usual.regime_alerts_per_year),

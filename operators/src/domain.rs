@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 use serde_repr::{Deserialize_repr, Serialize_repr};
 
 use crate::neighbours::Testimony;
+use crate::pipeline::Settings;
 use crate::planner::{Planner, Round, Trial};
 use crate::stored::StoredError;
 use crate::time::{Time, rfc3339};
@@ -47,6 +48,16 @@ pub trait Domain: Send + Sync {
 
     /// `None` for a domain without physics, whose alerts get no verdict.
     fn verifier(&self) -> Option<Arc<dyn Verifier>>;
+
+    /// What a pipeline has unless its config says otherwise.
+    fn settings(&self) -> Settings {
+        Settings::default()
+    }
+
+    /// Whether its front ends give [`Report::Shift`], in which case the mix of clusters raises no regime alert.
+    fn reports_shifts(&self) -> bool {
+        false
+    }
 }
 
 /// Turns one stream's readings into encoder steps, and judges each reading as it comes.
@@ -64,6 +75,11 @@ pub trait FrontEnd: dyn_clone::DynClone + Send + Sync {
         None
     }
 
+    /// The next of the reports that the last reading completed.
+    fn take_report(&mut self) -> Option<Report> {
+        None
+    }
+
     /// Everything that the [`Verifier`] needs to judge an episode that began at `onset`, as JSON under 256 KB.
     fn evidence(&self, onset: Time) -> serde_json::Value;
 
@@ -72,6 +88,17 @@ pub trait FrontEnd: dyn_clone::DynClone + Send + Sync {
 }
 
 dyn_clone::clone_trait_object!(FrontEnd);
+
+/// What a front end has concluded by itself.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Report {
+    /// The fields of an `assessment` record, as a JSON object. A reading gives at most one.
+    Assessment(serde_json::Value),
+    /// Opens a regime alert. `name` is as for a [`Trait`], and a `change` of 0.1 is 10% more.
+    Shift { onset: Time, name: &'static str, change: f64, score: f64, threshold: f64 },
+    /// Resolves it.
+    Settled,
+}
 
 /// How a stream behaved over one stride of sound readings. Each survey lists the same things, and all are finite.
 #[derive(Clone, Debug, PartialEq)]
@@ -251,6 +278,8 @@ pub enum Fault {
     Clog,
     Drift,
     Range,
+    /// Earlier readings, sent again as new.
+    Replay,
 }
 
 /// The name that a unit variant has in records, such as `sensor_fault`.

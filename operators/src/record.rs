@@ -30,6 +30,8 @@ pub enum Kind {
     Loss,
     /// A newly mined codebook.
     Proposal,
+    /// A front end's estimate of what its stream watches.
+    Assessment,
 }
 
 impl Kind {
@@ -46,6 +48,7 @@ impl Kind {
             Self::Command => "command",
             Self::Loss => "loss",
             Self::Proposal => "proposal",
+            Self::Assessment => "assessment",
         }
     }
 }

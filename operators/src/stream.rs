@@ -19,7 +19,7 @@ use crate::pipeline::Pipeline;
 use crate::record::{Closure, Kind, Record, Subject};
 use crate::reorder::{Dropped, Reorder};
 use crate::stored::{self, StoredError};
-use crate::time::{DAY, Time, timestamp};
+use crate::time::{DAY, HOUR, Time, timestamp};
 
 /// How long a retired stream's chains are remembered, so that its old messages cannot be sent again as new.
 const RETIRED_FOR: Time = 30 * DAY;
@@ -225,8 +225,9 @@ impl Stream {
                 (quiet > RETIRED_FOR + pipeline.settings.retire_after.unwrap_or(0)).then_some(Due::Oblivion)
             }
             _ if pipeline.settings.retire_after.is_some_and(|limit| quiet > limit) => Some(Due::Retirement),
-            // A device that sends a day's readings at a time is heard from once a day.
-            Life::Monitored(_) if quiet <= pipeline.settings.least_silence.max(2 * self.heard.span) => None,
+            // A device that sends a day's readings at a time is heard from once a day. Where pauses of weeks are
+            // normal, held readings must not wait as long as a silence does.
+            Life::Monitored(_) if quiet <= pipeline.settings.least_silence.min(HOUR).max(2 * self.heard.span) => None,
             Life::Monitored(_) if self.reorder.is_overdue(quiet, wall_time) => {
                 (quiet > pipeline.settings.reorder_allowance).then_some(Due::Release)
             }

@@ -26,6 +26,7 @@ pub enum Topic {
     Alerts,
     Verdicts,
     Scores,
+    Assessments,
     Jobs,
     Results,
     Rejected,
@@ -35,9 +36,9 @@ pub enum Topic {
 }
 
 impl Topic {
-    pub const ALL: [Self; 9] = {
+    pub const ALL: [Self; 10] = {
         use Topic::*;
-        [Alerts, Verdicts, Scores, Jobs, Results, Rejected, Quarantine, Audit, Progress]
+        [Alerts, Verdicts, Scores, Assessments, Jobs, Results, Rejected, Quarantine, Audit, Progress]
     };
 
     pub fn name(self) -> String {
@@ -49,6 +50,7 @@ impl Topic {
             Kind::Alert(..) => Self::Alerts,
             Kind::Verdict(_) => Self::Verdicts,
             Kind::Score => Self::Scores,
+            Kind::Assessment => Self::Assessments,
             Kind::Job => Self::Jobs,
             Kind::Rejected => Self::Rejected,
             Kind::Quarantine => Self::Quarantine,

@@ -5,6 +5,7 @@
 
 mod alerts;
 mod describe;
+mod reports;
 mod silence;
 
 use driftline_client::Readings;
@@ -151,6 +152,7 @@ impl Monitor {
             if let Some(survey) = context.front_end.take_survey() {
                 self.judge_survey(&survey, context);
             }
+            self.publish_reports(context);
             *next += 1;
         }
         true
@@ -185,7 +187,9 @@ impl Monitor {
         let divergence = self.occupancy.divergence();
         if let Some((_, novelty)) = sound {
             self.judge_novelty(novelty, context);
-            self.judge_regime(divergence.jsd, context);
+            if !context.pipeline.domain.reports_shifts() {
+                self.judge_regime(divergence.jsd, context);
+            }
         }
 
         if context.pipeline.settings.scores {

@@ -17,7 +17,7 @@ pub fn flag(verdict: Verdict, fault: Option<Fault>) -> Value {
         Fault::Flatline => "flat_line",
         Fault::Offset => "rate_of_change",
         Fault::Gain | Fault::Clog => "attenuated_signal",
-        Fault::Clock => "timing",
+        Fault::Clock | Fault::Replay => "timing",
         Fault::Drift => "climatology",
     };
     json!({"flag": flag, "meaning": meaning, "test": test})

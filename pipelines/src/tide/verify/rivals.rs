@@ -79,6 +79,7 @@ fn suspected(evidence: &Evidence, suspicion: &Suspicion) -> Rival {
         Fault::Offset => format!("stepped by {metres:+.2} m between two readings and stayed there"),
         Fault::Noise => format!("scattered by {metres:.3} m at random from one reading to the next"),
         Fault::Drift => format!("crept {metres:+.2} m from the season's mean level at a steady rate over weeks"),
+        Fault::Replay => "repeated its earlier readings".to_owned(),
         Fault::Gain | Fault::Clock | Fault::Clog => {
             let (distortion, errors) = Distortion::best(evidence, span);
             (fault, error) = (distortion.fault(), Error::Hourly(errors));

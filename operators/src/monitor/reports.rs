@@ -1,0 +1,30 @@
+//! The records for what a front end concludes by itself.
+
+use super::{Context, Monitor};
+use crate::domain::{AlertKind, Report};
+use crate::episode::{Episode, Transition};
+use crate::record::{Cause, Kind, Subject, rounded};
+
+impl Monitor {
+    pub(super) fn publish_reports(&mut self, context: &mut Context) {
+        while let Some(report) = context.front_end.take_report() {
+            let open = self.open.iter().find(|(kind, _)| *kind == AlertKind::Regime).map(|(_, episode)| *episode);
+            match (report, open) {
+                (Report::Assessment(body), _) => {
+                    let subject = Subject::new(context.pipeline, context.stream, self.newest);
+                    context.records.push(subject.record(Kind::Assessment, subject.id("assessment"), body));
+                }
+                (Report::Shift { onset, name, change, score, threshold }, None) => {
+                    let [score, threshold, change] = [score, threshold, change].map(rounded);
+                    let cause = Cause::Shift { score, threshold, r#trait: name, change };
+                    let episode = Episode { onset, fired: self.newest };
+                    self.announce(AlertKind::Regime, Transition::Fired, episode, cause, context);
+                }
+                (Report::Settled, Some(episode)) => {
+                    self.announce(AlertKind::Regime, Transition::Resolved, episode, Cause::Settled, context);
+                }
+                (Report::Shift { .. }, Some(_)) | (Report::Settled, None) => {}
+            }
+        }
+    }
+}

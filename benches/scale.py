@@ -80,6 +80,8 @@ def populate(site: Deployment, streams: int, events: str = "") -> Callable[..., 
 
 def storm(site: Deployment, streams: int) -> None:
     send = populate(site, streams, "--event surge@400+24")
+    # Otherwise the time that the publisher takes to connect would count as the engine's.
+    site.broker.create(site.input, 2, {"message.timestamp.type": "LogAppendTime"})
     engine = site.start().ready()
     site.command("ctl", "import", "all.state")
     send(0, 120, f"--rate {4 * streams}")

@@ -16,10 +16,12 @@ pub fn serve(kafka: &Kafka, key: &SecretKey, instance: Option<&str>, is_wanted: 
         Queue::join(kafka, &[kafka.topic(Topic::Jobs)], &format!("{}.verifiers", kafka.topic_prefix), instance)?;
     let (mut outbox, topic) = (Outbox::new(kafka)?, kafka.topic(Topic::Results));
     while is_wanted() {
-        queue.work(Duration::from_millis(200), |job| {
-            match job::solve(job, |kind| driftline_pipelines::kind(kind).map(|kind| (kind.domain)())) {
-                Ok(verdict) => outbox.send(&topic, &verdict.stream, &results::sign(key, job, &verdict)?)?,
-                Err(problem) => tracing::warn!("passed over a message among the jobs: {problem:?}"),
+        queue.work(Duration::from_millis(200), |jobs| {
+            for job in jobs {
+                match job::solve(job, |kind| driftline_pipelines::kind(kind).map(|kind| (kind.domain)())) {
+                    Ok(verdict) => outbox.send(&topic, &verdict.stream, &results::sign(key, job, &verdict)?)?,
+                    Err(problem) => tracing::warn!("passed over a message among the jobs: {problem:?}"),
+                }
             }
             outbox.drain()
         })?;

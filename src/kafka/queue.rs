@@ -9,6 +9,9 @@ use rdkafka::consumer::Consumer;
 use super::client::{Detached, Reader, poll};
 use crate::config::Kafka;
 
+/// Waiting for the brokers after each piece would take longer than most pieces do.
+const MOST_AT_ONCE: usize = 32;
+
 pub struct Queue(Detached<Reader>);
 
 impl Queue {
@@ -29,13 +32,13 @@ impl Queue {
         Ok(Self(Detached::new(reader)))
     }
 
-    /// Does the next piece of work, if one comes in time. Unless `work` succeeds, the group gets that piece again.
-    pub fn work(&self, timeout: Duration, work: impl FnOnce(&[u8]) -> Result<()>) -> Result<()> {
-        if let Some(message) = poll(&self.0, timeout)? {
-            work(message.payload().unwrap_or_default())?;
-            // This fails if the partition has gone to another member, which then does the work again.
-            _ = self.0.store_offset_from_message(&message);
-        }
+    /// Does the pieces of work that are waiting, if one comes in time. Unless `work` succeeds, the group gets them again.
+    pub fn work(&self, timeout: Duration, work: impl FnOnce(Vec<&[u8]>) -> Result<()>) -> Result<()> {
+        let timeouts = [timeout].into_iter().chain([Duration::ZERO; MOST_AT_ONCE - 1]);
+        let messages = timeouts.map_while(|timeout| poll(&self.0, timeout).transpose()).collect::<Result<Vec<_>>>()?;
+        work(messages.iter().map(|message| message.payload().unwrap_or_default()).collect())?;
+        // This fails if the partition has gone to another member, which then does the work again.
+        messages.iter().for_each(|message| _ = self.0.store_offset_from_message(message));
         Ok(())
     }
 }

@@ -18,26 +18,27 @@ pub fn narrate(kafka: &Kafka, since: Time) -> Result<()> {
     let queue = Queue::join(kafka, &topics, "demo", None)?;
     // By alert. An episode gets verdicts as it develops, and only a change is news.
     let mut told = BTreeMap::new();
+    let mut tell = |bytes: &[u8]| {
+        let record: Value = serde_json::from_slice(bytes)?;
+        let field = |name: &str| record[name].as_str().unwrap_or_default();
+        if field("time").parse().is_ok_and(|time: jiff::Timestamp| time.as_microsecond() < since) {
+            return Ok(());
+        }
+        let (heading, sentence) = match field("type") {
+            "alert" => (format!("{} alert {}", field("kind"), field("state")), field("summary")),
+            "rejected" => (format!("REJECTED: {}", field("reason")), field("detail")),
+            _ => (format!("VERDICT: {} {}", field("verdict"), field("fault")), field("summary")),
+        };
+        if field("type") == "verdict"
+            && told.insert(field("alert_id").to_owned(), heading.clone()).as_ref() == Some(&heading)
+        {
+            return Ok(());
+        }
+        let time = field("time").get(..16).unwrap_or_default().replace('T', " ");
+        writeln!(std::io::stdout(), "{time:16}  {:8} {}\n{:18}{sentence}", field("stream"), heading.trim_end(), "")
+            .map_err(of_stdout)
+    };
     loop {
-        queue.work(Duration::from_secs(1), |bytes| {
-            let record: Value = serde_json::from_slice(bytes)?;
-            let field = |name: &str| record[name].as_str().unwrap_or_default();
-            if field("time").parse().is_ok_and(|time: jiff::Timestamp| time.as_microsecond() < since) {
-                return Ok(());
-            }
-            let (heading, sentence) = match field("type") {
-                "alert" => (format!("{} alert {}", field("kind"), field("state")), field("summary")),
-                "rejected" => (format!("REJECTED: {}", field("reason")), field("detail")),
-                _ => (format!("VERDICT: {} {}", field("verdict"), field("fault")), field("summary")),
-            };
-            if field("type") == "verdict"
-                && told.insert(field("alert_id").to_owned(), heading.clone()).as_ref() == Some(&heading)
-            {
-                return Ok(());
-            }
-            let time = field("time").get(..16).unwrap_or_default().replace('T', " ");
-            writeln!(std::io::stdout(), "{time:16}  {:8} {}\n{:18}{sentence}", field("stream"), heading.trim_end(), "")
-                .map_err(of_stdout)
-        })?;
+        queue.work(Duration::from_secs(1), |records| records.into_iter().try_for_each(&mut tell))?;
     }
 }

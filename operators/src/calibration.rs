@@ -8,6 +8,8 @@ use crate::time::{Time, YEAR};
 
 /// Five years of three-day blocks.
 const REMEMBERED_BLOCKS: usize = 600;
+/// Peaks have about an exponential tail: raising a threshold by this share makes alerts e times rarer.
+const TAIL_SLOPE: f64 = 0.3;
 
 /// Neighbouring values of a statistic are correlated, and one excursion makes one alert. So the past is cut into
 /// blocks about as long as an excursion, and the threshold is the height that the budgeted number of blocks reached.
@@ -26,6 +28,11 @@ pub struct Calibration {
     spoilt_until: Option<Time>,
 }
 
+/// Where a stream with no past starts, given a `threshold` that sound streams pass `passes_per_year` times.
+pub fn starting_threshold(threshold: f64, passes_per_year: f64, alerts_per_year: f64) -> f64 {
+    threshold * (1.0 + TAIL_SLOPE * (passes_per_year / alerts_per_year).ln()).max(0.5)
+}
+
 impl Calibration {
     pub fn new(starting: f64, alerts_per_year: f64, block: Time) -> Self {
         let alerts_per_block = alerts_per_year * block as f64 / YEAR as f64;
@@ -42,6 +49,7 @@ impl Calibration {
 
     /// Takes on the budget of `other`, from the end of the block under way.
     pub fn adopt_budget(&mut self, other: &Self) {
+        self.starting = other.starting;
         self.alerts_per_block = other.alerts_per_block * (self.block as f64 / other.block as f64);
     }
 

@@ -209,14 +209,14 @@ impl Cause {
                 let reading =
                     format!("{channel} is {} {unit} where {} {unit} was expected", brief(observed), brief(expected));
                 match (state, suspect) {
-                    (AlertState::Resolved, _) => format!("Back to normal: {reading}."),
-                    (_, Some(fault)) => format!("The {} test failed: {reading}.", name_of(fault)),
+                    (AlertState::Resolved, _) => format!("No longer unusual for this stream: {reading}."),
+                    (_, Some(fault)) => format!("The latest readings fail the {} test; now {reading}.", name_of(fault)),
                     (_, None) => format!("The {reading}, {score:.1} standard deviations from normal."),
                 }
             }
-            (Self::Novelty { .. }, _) => {
-                "The latest window is unlike any pattern that this stream usually shows.".into()
-            }
+            (Self::Novelty { score, threshold }, _) => format!(
+                "The latest window lies {score:.1} cluster radii from any known pattern, where this stream seldom passes {threshold:.1}."
+            ),
             (Self::Jsd { .. }, AlertState::Firing) => {
                 "The stream's recent mix of patterns differs from its past.".into()
             }

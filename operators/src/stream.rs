@@ -231,7 +231,10 @@ impl Stream {
             Life::Monitored(_) if self.reorder.is_overdue(quiet, wall_time) => {
                 (quiet > pipeline.settings.reorder_allowance).then_some(Due::Release)
             }
-            Life::Monitored(monitor) => monitor.would_fall_silent(pipeline, quiet).then_some(Due::Silence),
+            // An imported stream may go live days later.
+            Life::Monitored(monitor) => {
+                (self.messages > 0 && monitor.would_fall_silent(pipeline, quiet)).then_some(Due::Silence)
+            }
             Life::Quarantined => None,
         }
     }

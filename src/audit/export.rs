@@ -7,13 +7,14 @@
 //! files/SHA256                 keys, settings, models and imports
 //! ```
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
@@ -40,7 +41,7 @@ struct Index {
 pub struct Export {
     folder: PathBuf,
     pub files: Store,
-    /// It stands in for any setup that the export lacks.
+    /// The exporter's own, whose key registry the engine's is held against.
     pub setup: String,
 }
 
@@ -71,16 +72,22 @@ impl Export {
         let (kafka, bundle) = (&config.kafka, Bundle::from_config(config)?);
         let export = Self { folder: folder.into(), files: files_in(folder)?, setup: bundle.hash().into() };
         export.files.put_setup(&bundle)?;
+        for [.., encoder] in driftline_pipelines::KINDS.iter().map(|kind| kind.model) {
+            export.files.put_file(&Bytes::from_static(encoder))?;
+        }
 
         let (catalogue, topics) = (Catalogue::new(kafka)?, Vec::from_iter(outputs().map(|topic| kafka.topic(topic))));
         let (mut reader, before) = (Rereader::new(kafka)?, catalogue.extents(&topics)?);
         std::thread::sleep(SETTLING);
         let (mut listed, mut setups, mut imports) = (HashSet::default(), BTreeSet::new(), BTreeSet::new());
         let (progress, mut inputs) = (kafka.topic(Topic::Progress), BTreeSet::new());
+        let (mut pieces, mut files) = (BTreeMap::<_, String>::new(), BTreeMap::new());
         export.copy(&mut reader, Topic::Progress, &progress, &catalogue.extent(&progress)?, |_, _, bytes| {
             match Entry::parse(bytes).ok().flatten().map(|entry| entry.body) {
                 Some(Body::Published { records }) => listed.extend(records.into_iter().map(|listing| listing.1)),
+                Some(Body::File { sha256, text }) => pieces.entry(sha256).or_default().push_str(&text),
                 Some(Body::Epoch(entry)) => {
+                    files.append(&mut pieces);
                     setups.insert(entry.setup);
                     inputs.extend(entry.spans.into_keys().filter(|topic| is_topic_name(topic)));
                     if let Some(Command::Import { sha256 }) = entry.command {
@@ -104,7 +111,10 @@ impl Export {
             export.copy_input(&mut reader, topic, &catalogue.extent(topic)?)?;
         }
 
-        // An outsider has no access to the storage.
+        for text in files.into_values() {
+            export.files.put_file(&text.into())?;
+        }
+        // Imports and other encoders are only in the storage, to which an outsider has no access.
         if config.snapshots.location.is_some() || config.state_dir.is_dir() {
             let store = Store::open(config)?;
             for bundle in setups.iter().filter_map(|hash| Bundle::open(hash, |hash| store.get_file(hash)).ok()) {

@@ -45,7 +45,7 @@ impl Log {
             let line = line?;
             match Entry::parse(&line)?.map(|entry| entry.body) {
                 Some(Body::Epoch(entry)) => log.take_epoch(&entry, &line, keys),
-                Some(Body::Facts { .. }) => log.attached.0.update(&line),
+                Some(Body::Facts { .. } | Body::File { .. }) => log.attached.0.update(&line),
                 Some(Body::Published { records }) => {
                     log.attached.0.update(&line);
                     log.attached.1.extend(records);

@@ -141,7 +141,11 @@ impl Records {
         for account in self.accounts.iter().filter(|account| !account.is_present || !account.is_confirmed) {
             let about = account.about();
             if !account.is_confirmed && FROM_READINGS.contains(&&*about.r#type) && was_rerun(&about) {
-                self.findings.push(about.clone().has(Problem::Unconfirmed, "the readings do not lead to it"));
+                self.findings.push(
+                    about
+                        .clone()
+                        .has(Problem::Unconfirmed, "the readings in the input topic or export do not lead to it"),
+                );
             }
             if !account.is_present && account.listed.wall_time >= since {
                 let is_twin =

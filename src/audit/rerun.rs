@@ -17,6 +17,9 @@ use crate::bundle::Bundle;
 use crate::engine::progress::{Body, Entry, EpochEntry};
 use crate::kafka::Topic;
 
+const ASK: &str = "it needs an encoder or an import that only the engine's storage has; ask its operator for that \
+    file, put it in the `files` folder of an --export, and audit that with --from";
+
 pub fn is_of(focus: Option<&About>, pipeline: Option<&str>, stream: Option<&str>) -> bool {
     focus.is_none_or(|focus| (focus.pipeline.as_deref(), focus.stream.as_deref()) == (pipeline, stream))
 }
@@ -76,17 +79,15 @@ impl Feeder<'_> {
     fn adopt(&mut self, hash: &str) -> Result<Bundle> {
         if self.bundle.as_ref().is_none_or(|(adopted, _)| adopted != hash) {
             let open = |hash| Bundle::open(hash, |hash| self.export.files.get_file(hash));
-            let (own, logged) = (open(&self.export.setup)?, open(hash));
-            if logged.is_err() {
-                tracing::warn!("the export lacks the setup {hash}, so the config's keys, settings and models stand in");
-            }
-            for (name, actor) in logged.iter().flat_map(|logged| logged.setup.registry.actors()) {
+            let own = open(&self.export.setup)?;
+            let logged = open(hash).context(ASK)?;
+            for (name, actor) in logged.setup.registry.actors() {
                 let known = own.setup.registry.actor(name).map_or(&[][..], |actor| &actor.grant.public_keys);
                 for key in actor.grant.public_keys.iter().filter(|key| !known.contains(key)) {
                     tracing::warn!("the engine let {key} speak for {name:?}, and the config's registry does not");
                 }
             }
-            self.bundle = Some((hash.into(), logged.unwrap_or(own)));
+            self.bundle = Some((hash.into(), logged));
         }
         Ok(self.bundle.as_ref().expect("it was just set").1.clone())
     }
@@ -94,7 +95,7 @@ impl Feeder<'_> {
     fn epoch(&mut self, entry: &EpochEntry) -> Result<Epoch> {
         let bundle = self.adopt(&entry.setup)?;
         let orders = entry.command.as_ref().map(|command| command.orders(&bundle, &self.export.files)).transpose();
-        let orders = orders.with_context(|| format!("the command of epoch {} cannot be done again", entry.number))?;
+        let orders = orders.context(ASK)?;
         let mut input = Input {
             orders: orders.unwrap_or_default(),
             wall_time: entry.wall_time,

@@ -128,6 +128,8 @@ impl Ctl {
 }
 
 fn save_model(store: &Store, model: &str, folder: &Path) -> Result<()> {
+    let is_free = [ENCODER_FILE, CODEBOOK_FILE, MANIFEST_FILE].iter().all(|name| !folder.join(name).exists());
+    anyhow::ensure!(is_free, usage(format!("{} holds a model already", folder.display()), "give --save a new folder"));
     let hashes = Manifest::parse(&store.get_file(model)?)?.sha256;
     for (name, hash) in [(ENCODER_FILE, &*hashes.encoder), (CODEBOOK_FILE, &hashes.codebook), (MANIFEST_FILE, model)] {
         let file = store.get_file(hash)?;

@@ -1,5 +1,6 @@
 //! Takes each epoch's output from the dataflow, and commits it with the epoch's entry in one transaction.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
@@ -15,7 +16,7 @@ use serde_json::json;
 use super::command::{Command, Request, audit_record};
 use super::lease::HEARTBEAT;
 use super::ledger::{Fact, Ledger};
-use super::progress::{EpochEntry, digest};
+use super::progress::{Body, EpochEntry, digest};
 use super::reconcile::Rerun;
 use super::results::{self, Settlement};
 use super::snapshot::Manifest;
@@ -69,6 +70,8 @@ pub struct Committer<'a> {
     pub rerun: Option<Rerun>,
     pub savings: Sender<Saving>,
     pub bookmarked: Instant,
+    /// By hash, those that this term has put in the log.
+    pub logged_files: BTreeSet<String>,
 }
 
 impl Committer<'_> {
@@ -126,8 +129,15 @@ impl Committer<'_> {
         records.extend(sample(None, &live.in_force.config.kafka.topic(Topic::Results), &live.results, &refused));
         facts.extend(settlements.iter().map(|settlement| settlement.fact.clone()));
         let published = records.iter().chain(settlements.iter().map(|settlement| &settlement.verdict));
+        let files = epoch
+            .setup
+            .files
+            .by_hash
+            .iter()
+            .filter(|(hash, _)| live.is_new_setup && self.logged_files.insert(hash.to_string()));
+        let attachments = Body::of_facts(&facts).chain(files.flat_map(|(hash, bytes)| Body::of_file(hash, bytes)));
         let signing = (&engine.key, &mut self.ledger.log);
-        let progress_offset = engine.writer.commit(&mut self.sink, signing, published, &facts, entry)?;
+        let progress_offset = engine.writer.commit(&mut self.sink, signing, published, attachments, entry)?;
         self.term.in_flight.fetch_sub(1, Ordering::Relaxed);
 
         engine.miner.observe(&epoch.setup, &outputs);

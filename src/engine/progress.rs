@@ -24,6 +24,7 @@ const KEY: &str = "progress";
 /// So that an entry stays far below Kafka's limit on a message.
 const FACTS_PER_ENTRY: usize = 500;
 const LISTINGS_PER_ENTRY: usize = 5000;
+const FILE_BYTES_PER_ENTRY: usize = 100_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Writer {
@@ -54,6 +55,11 @@ pub enum Body {
     /// All that the epoch which follows published, in order.
     Published {
         records: Vec<Listing>,
+    },
+    /// A piece of a text file of the epoch's setup, for auditors who have only the topics.
+    File {
+        sha256: String,
+        text: String,
     },
     Epoch(Box<EpochEntry>),
 }
@@ -108,6 +114,22 @@ impl Fingerprint {
     }
 }
 
+impl Body {
+    pub fn of_facts(facts: &[Fact]) -> impl Iterator<Item = Self> {
+        facts.chunks(FACTS_PER_ENTRY).map(|facts| Self::Facts { facts: facts.into() })
+    }
+
+    /// None for an encoder, which is not text: it is built in, or its owner's to hand out.
+    pub fn of_file(sha256: &str, bytes: &[u8]) -> impl Iterator<Item = Self> {
+        let mut rest = str::from_utf8(bytes).ok();
+        std::iter::from_fn(move || {
+            let (text, later) = rest?.split_at(rest?.floor_char_boundary(FILE_BYTES_PER_ENTRY));
+            rest = Some(later).filter(|later| !later.is_empty());
+            Some(Self::File { sha256: sha256.into(), text: text.into() })
+        })
+    }
+}
+
 impl Entry {
     /// `None` for a message that no engine wrote.
     pub fn parse(bytes: &[u8]) -> Result<Option<Self>> {
@@ -143,7 +165,7 @@ impl Writer {
         sink: &mut Sink,
         (key, log): (&SecretKey, &mut Frontier),
         records: impl Iterator<Item = &'a Record>,
-        facts: &[Fact],
+        attachments: impl Iterator<Item = Body>,
         epoch: EpochEntry,
     ) -> Result<i64> {
         let mut listings = Vec::new();
@@ -153,10 +175,10 @@ impl Writer {
             let id = (*kind != Kind::Score).then(|| id.clone());
             listings.push(Listing(kind.name().into(), Fingerprint::of(json.as_bytes()), id));
         }
-        let facts = facts.chunks(FACTS_PER_ENTRY).map(|facts| Body::Facts { facts: facts.into() });
+
         let listings = listings.chunks(LISTINGS_PER_ENTRY).map(|records| Body::Published { records: records.into() });
         let mut attached = Sha256::new();
-        for body in facts.chain(listings) {
+        for body in attachments.chain(listings) {
             let entry = self.entry(body)?;
             attached.update(&entry);
             sink.send(Topic::Progress, KEY, entry.as_bytes())?;

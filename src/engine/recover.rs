@@ -92,7 +92,7 @@ impl<'a> Recovery<'a> {
             match Entry::parse(bytes)?.map(|entry| entry.body) {
                 Some(Body::Facts { facts: more }) => facts.extend(more),
                 Some(Body::Epoch(entry)) => self.rerun(*entry, bytes, std::mem::take(&mut facts), &mut inputs)?,
-                Some(Body::Claim | Body::Published { .. }) => {}
+                Some(Body::Claim | Body::Published { .. } | Body::File { .. }) => {}
                 None => tracing::warn!("passed over offset {offset} of {topic}, which no engine wrote"),
             }
             Ok(())

@@ -95,6 +95,7 @@ pub fn serve(engine: &Engine, past: &mut Past) -> Result<()> {
         rerun,
         savings,
         bookmarked: Instant::now(),
+        logged_files: Default::default(),
     };
     let bulk = std::mem::take(&mut crew.bulk);
 

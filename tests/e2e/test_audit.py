@@ -11,12 +11,12 @@ from nacl.signing import VerifyKey
 
 from harness.deployment import Deployment
 from harness.signing import Actor
-from harness.tools import driftline, parse
+from harness.tools import ROOT, driftline, parse
 
 
 @pytest.fixture(scope="module")
 def audited(broker, story, tmp_path_factory):
-    """An engine that was killed in mid-storm, muted a stream, changed its registry and rejected a message."""
+    """An engine that was killed in mid-storm, muted a stream, changed its setup and rejected a message."""
     with Deployment(broker, tmp_path_factory.mktemp("audit")) as site:
         site.send(story.first + story.first[-20:] + [("gauge-0", b"\xff")])
         site.start().ready()
@@ -25,12 +25,18 @@ def audited(broker, story, tmp_path_factory):
         site.command("ctl", "mute", "--for", "1h", "--pipeline", "tide", "--stream", "gauge-5")
         site.engine.kill()
         (site.folder / "keys.toml").write_text(site.actor.grant() + Actor("inland").grant(streams="lake-*"))
+        site.configure("pipelines.tide", novelty_alerts_per_year=25)
         site.send(story.second[300:])
         site.start("--workers", 3).ready()
         site.settle()
         key = re.search(r"records are signed by (\w+)", site.engine.log())[1]
-        done = driftline("audit", "--engine-key", key, "--export", "export", cwd=site.folder)
-        yield SimpleNamespace(site=site, key=key, export=site.folder / "export", summary=parse(done.stdout))
+        outside = tmp_path_factory.mktemp("outsider")
+        (outside / "keys.toml").write_text(site.actor.grant())
+        kafka = f'[kafka]\nbrokers = "{broker.address}"\ntopic_prefix = "{site.prefix}"'
+        (outside / "config.toml").write_text(f"{kafka}\n[pipelines.tide]")
+        done = driftline("audit", "--engine-key", key, "--export", "export", cwd=outside)
+        assert 'speak for "inland"' in done.stderr
+        yield SimpleNamespace(site=site, key=key, export=outside / "export", summary=parse(done.stdout))
 
 
 @pytest.fixture
@@ -166,3 +172,13 @@ def test_a_verdict_is_tied_to_the_messages_behind_it(audited, story):
     assert (proof["input"], proof["inclusion"]["path"]) == (verdict["input"], path(7, leaves))
     earlier = proof["consistency"]["from"]
     assert earlier["root"] == root(leaves[: earlier["size"]]).hex() and proof["consistency"]["path"]
+
+
+def test_a_file_that_only_the_engine_has_is_asked_for_and_accuses_nobody(audited, copy):
+    encoder = (ROOT / "pipelines/src/tide/model/encoder.onnx").read_bytes()
+    (copy / "files" / hashlib.sha256(encoder).hexdigest()).unlink()
+    done = driftline("audit", "--engine-key", audited.key, "--from", copy, code=1)
+    assert "is missing" in done.stderr
+    assert [(summary["passed"], summary["problems"]) for summary in map(parse, done.stdout.splitlines())] == [
+        (False, 0)
+    ]

@@ -171,8 +171,21 @@ def test_a_backfill_gives_history_and_pages_nobody(site, story):
     site.send(feeds.sign(site.actor, {stream: rows[12_000:] for stream, rows in story.streams.items()}, batch=20))
     site.settle()
     expected = [record for record in story.records if record["type"] == "score" and record["time"] >= since]
-    assert feeds.bag(site.records("scores")) == feeds.bag(expected)
+    # Other messages lie behind them.
+    found, expected = ([score | {"input": None} for score in scores] for scores in (site.records("scores"), expected))
+    assert feeds.bag(found) == feeds.bag(expected)
     rerun_everything(site)
+
+
+def test_a_stream_that_does_not_return_from_maintenance_is_silent_anew(site):
+    site.configure("pipelines.tide", silence_minutes=0, reorder_minutes=0)
+    site.send(seconds_apart(Chain(site.actor, "pier"), 5, datetime.now(UTC) - timedelta(hours=1)))
+    site.start().ready()
+    wait_for("a silence alert", lambda: site.records("alerts"))
+    site.command("ctl", "mute", "--for", "1s", *on("pier"))
+    first, closed, again = wait_for("another", lambda: len(alerts := site.records("alerts")) == 3 and alerts)
+    assert (closed["because"], again["kind"], again["state"]) == ("muted", "silence", "firing")
+    assert first["id"] == closed["id"] != again["id"]
 
 
 def test_silence_fires_once_resolves_and_ends_in_retirement(site):

@@ -60,15 +60,11 @@ impl Monitor {
 
     /// Resolves every alert. Whatever is still amiss afterwards fires anew.
     pub fn close_alerts(&mut self, because: Closure, context: &mut Context) {
+        self.pause();
         for (kind, episode) in self.open.clone() {
             self.announce(kind, Transition::Resolved, episode, Cause::Closed { because }, context);
         }
-        Self {
-            episodes: self.episodes,
-            novel_window: self.novel_window,
-            regime: self.regime,
-            cadence: self.cadence,
-            ..
-        } = Self::new(context.pipeline);
+        Self { episodes: self.episodes, novel_window: self.novel_window, regime: self.regime, .. } =
+            Self::new(context.pipeline);
     }
 }

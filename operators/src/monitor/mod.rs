@@ -12,7 +12,7 @@ use driftline_client::Readings;
 use serde::{Deserialize, Serialize};
 
 use crate::cadence::Cadence;
-use crate::calibration::Calibration;
+use crate::calibration::{Calibration, starting_threshold};
 use crate::domain::{AlertKind, FrontEnd, Observation, Steps, Survey};
 use crate::drift::{Occupancy, RECENT_WINDOWS};
 use crate::episode::{Episode, NoveltyEpisodes, Transition, Trigger};
@@ -56,8 +56,11 @@ pub struct Monitor {
     newest: Time,
     /// The latest reading that had every required channel.
     last_measured: Time,
-    /// `None` at first, and after a pause that an operator asked for.
+    /// `None` at first.
     cadence: Option<Cadence>,
+    /// An operator caused the gap before the next reading.
+    #[serde(default)]
+    is_paused: bool,
     /// Only the reading after a gap closes more than one.
     windows_closed_by_newest: u32,
     surprise: Calibration,
@@ -78,6 +81,10 @@ impl Monitor {
         let (stride, window) = (manifest.stride as Time * profile.step, manifest.window as Time * profile.step);
         let window_budget = settings.novelty_alerts_per_year * WINDOW_BUDGET_SHARE;
         let reading_budget = settings.novelty_alerts_per_year - window_budget;
+        let usual_budget = pipeline.domain.settings().novelty_alerts_per_year;
+        let surprise = starting_threshold(profile.starting_surprise, usual_budget, settings.novelty_alerts_per_year);
+        let novelty = starting_threshold(manifest.baseline.novelty, 1.0, window_budget);
+        let jsd = starting_threshold(manifest.baseline.jsd, 1.0, settings.regime_alerts_per_year);
         Self {
             model: pipeline.model.hash.clone(),
             history: History::default(),
@@ -86,14 +93,11 @@ impl Monitor {
             newest: 0,
             last_measured: 0,
             cadence: None,
+            is_paused: false,
             windows_closed_by_newest: 0,
-            surprise: Calibration::new(profile.starting_surprise, reading_budget, SURPRISE_BLOCK_STRIDES * stride),
-            novelty: Calibration::new(manifest.baseline.novelty, window_budget, 2 * window),
-            jsd: Calibration::new(
-                manifest.baseline.jsd,
-                settings.regime_alerts_per_year,
-                RECENT_WINDOWS as Time * stride,
-            ),
+            surprise: Calibration::new(surprise, reading_budget, SURPRISE_BLOCK_STRIDES * stride),
+            novelty: Calibration::new(novelty, window_budget, 2 * window),
+            jsd: Calibration::new(jsd, settings.regime_alerts_per_year, RECENT_WINDOWS as Time * stride),
             episodes: NoveltyEpisodes::new(profile.step),
             novel_window: Trigger::default(),
             regime: Trigger::default(),

@@ -16,6 +16,9 @@ impl Monitor {
         let Some(mut cadence) = self.cadence else {
             return (self.cadence, self.last_measured) = (Some(Cadence::default()), time);
         };
+        if std::mem::take(&mut self.is_paused) && !self.is_open(AlertKind::Silence) {
+            return self.last_measured = time;
+        }
         if self.would_fall_silent(context.pipeline, time - self.last_measured) {
             self.fall_silent(context);
         }
@@ -29,6 +32,13 @@ impl Monitor {
             cadence.observe(time - before);
         }
         self.cadence = Some(cadence);
+    }
+
+    /// The gap up to the next reading is no silence, unless the wall clock comes to see one.
+    pub(super) fn pause(&mut self) {
+        // A silence that goes on is then a new episode, and needs an id of its own.
+        self.last_measured += Time::from(self.is_open(AlertKind::Silence));
+        self.is_paused = true;
     }
 
     pub(super) fn usual_interval(&self) -> Option<Time> {

@@ -32,6 +32,9 @@ const MOST_ALLOWANCE: f64 = 0.8;
 /// A smaller residual, in the gauge's standard deviations, is no event for weather to explain.
 const NOTABLE_SIGMAS: f64 = 2.0;
 
+/// Readings that range this many times as far as their hourly mean goes are waves, not a surge.
+const SWING_PER_SURGE: f64 = 3.0;
+
 pub struct TideVerifier;
 
 impl Verifier for TideVerifier {
@@ -111,12 +114,16 @@ fn without_fault(
     let Some(weather @ &Weather { surge, wind, .. }) = weather else {
         return undecided("There are too few readings with a known tide to judge.".into());
     };
-    let water =
-        format!("The water stood {:.2} m {} the tide", surge.abs(), if surge < 0.0 { "below" } else { "above" });
+    let water = format!(
+        "The water's hourly mean stood {:.2} m {} the tide",
+        surge.abs(),
+        if surge < 0.0 { "below" } else { "above" }
+    );
     let failed: Vec<&str> = weather.failed_checks().map(|check| check.name).collect();
     // Only an error in the level itself could stand in for the surge.
     let displaces = |rival: &Rival| matches!(rival.fault, Fault::Offset | Fault::Flatline | Fault::Range);
-    let is_notable = surge.abs() >= NOTABLE_SIGMAS * evidence.usual.residual;
+    let notable = NOTABLE_SIGMAS * evidence.usual.residual;
+    let is_notable = surge.abs() >= notable;
     let mut doubts = rivals.iter().map(|(_, rival)| rival).filter(|rival| rival.strength >= 1.0);
 
     let (sharing, calm) = (panel.sharing().join(" and "), panel.calm());
@@ -125,6 +132,14 @@ fn without_fault(
         undecided("The last days show no fault, and one gauge cannot say why its water changed over weeks.".into())
     } else if let Some(rival) = doubts.find(|rival| displaces(rival) || !is_notable) {
         undecided(format!("The gauge {}, but a storm could also do that.", rival.claim))
+    } else if let Some((low, high)) =
+        swing(evidence, case.onset).filter(|(low, high)| high - low > SWING_PER_SURGE * surge.abs())
+    {
+        undecided(format!(
+            "The water swung from {low:+.2} to {high:+.2} m about the tide, too fast for wind but as a tsunami or seiche would."
+        ))
+    } else if !is_notable && let Some(newest) = newest_residual(evidence).filter(|newest| newest.abs() >= notable) {
+        undecided(format!("The newest reading is {newest:+.2} m from the tide, which only later readings can explain."))
     } else if !is_notable {
         undecided(format!("{water}, which is ordinary here, and no fault shows."))
     } else if let [neighbour] = calm[..] {
@@ -139,14 +154,29 @@ fn without_fault(
             Vec::new(),
         )
     } else if !failed.is_empty() {
-        let summary = format!("{water}; no fault shows, but the weather it needs fails on {}.", failed.join(" and "));
+        let checks = failed.join(" and ");
+        let summary = format!("{water}; no fault shows, but the weather that this needs is unlikely ({checks}).");
         (Verdict::Inconclusive, summary, failed)
     } else if evidence.last_broken.is_some_and(|time| time > case.time - HOUR) {
         undecided(format!("{water} after a jump that only later readings can explain."))
     } else {
         let side = if wind < 0.0 { "offshore" } else { "onshore" };
-        (Verdict::Physical, format!("{water}, as an {side} wind of {:.0} m/s would drive it.", wind.abs()), Vec::new())
+        let unasked = if panel.has_no_data() { ", though no neighbour had readings to compare" } else { "" };
+        let summary = format!("{water}, as an {side} wind of {:.0} m/s would drive it{unasked}.", wind.abs());
+        (Verdict::Physical, summary, Vec::new())
     }
+}
+
+fn newest_residual(evidence: &Evidence) -> Option<f64> {
+    Some(evidence.samples.last()?.detided() - evidence.usual.mean_level)
+}
+
+/// The lowest and highest residual since `onset`, if the readings went notably far to both sides of the tide.
+fn swing(evidence: &Evidence, onset: Time) -> Option<(f64, f64)> {
+    let samples = evidence.samples.iter().filter(|sample| sample.time >= onset);
+    let residuals = samples.map(|sample| sample.detided() - evidence.usual.mean_level);
+    let (low, high) = residuals.fold((0.0_f64, 0.0_f64), |(low, high), next| (low.min(next), high.max(next)));
+    (high.min(-low) >= evidence.usual.residual).then_some((low, high))
 }
 
 fn report(

@@ -131,6 +131,10 @@ impl Panel {
         self.0.iter().filter(|witness| witness.stance == stance).map(|witness| witness.stream.as_str()).collect()
     }
 
+    pub fn has_no_data(&self) -> bool {
+        !self.0.is_empty() && self.with(Stance::NoData).len() == self.0.len()
+    }
+
     /// Those that saw the same event.
     pub fn sharing(&self) -> Vec<&str> {
         self.with(Stance::Shares)

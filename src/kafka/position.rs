@@ -92,7 +92,7 @@ mod tests {
     use super::*;
 
     fn span(start: i64, end: i64) -> Span {
-        Span { topic_id: "a".into(), offsets: vec![(start, end)], behind: Vec::new() }
+        Span { topic_id: "a".into(), offsets: vec![(start, end)], ..Span::default() }
     }
 
     #[test]

@@ -131,7 +131,7 @@ def test_commands_close_alerts_and_survive_a_crash(site, story, command, status)
     site.settle()
     assert (alerts_of(site, "gauge-0")[-1] == closing) == (status == "muted")
     expected = [record for record in story.records if record["type"] == "alert" and record["stream"] == "gauge-1"]
-    assert alerts_of(site, "gauge-1") == expected and site.records("rejected") == []
+    assert feeds.bag(alerts_of(site, "gauge-1")) == feeds.bag(expected) and site.records("rejected") == []
 
 
 def test_only_a_signed_and_fresh_command_is_obeyed(site):

@@ -3,10 +3,13 @@
 //! Each trait is regressed on the survey's conditions, such as the season. What is left is averaged over spans of
 //! several lengths, and each mean is judged against the way that means of that length have scattered before.
 
+mod lens;
+
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::lens::{Change, Lens};
 use crate::domain::Survey;
 use crate::stored::rows;
 
@@ -15,35 +18,39 @@ const SPANS: [usize; 9] = [4, 6, 9, 13, 19, 28, 44, 70, 110];
 /// A survey is learnt this many surveys late, so that a shift does not become the baseline before it is found.
 const DELAY: usize = 30;
 /// Years differ by more than the scatter of their weeks implies, so the baseline's variance counts this many times.
-const DOUBT: f64 = 2.5;
-/// Weather makes short departures. So an onset weighs in proportion to its age, and fully at this many surveys.
-const LASTING_SURVEYS: f64 = 20.0;
+const DOUBT: f64 = 2.7;
+/// Weather makes short departures. So an onset weighs as the root of its age, in units of this many surveys.
+const LASTING_SURVEYS: f64 = 8.0;
+
 const KEPT: usize = SPANS[SPANS.len() - 1] + DELAY;
-const MEMORY: f64 = 1500.0;
+const MEMORY: f64 = 1900.0;
 /// The surveys that must have been learnt before any is judged.
 const LEAST_LEARNT: f64 = 60.0;
 /// A condition's effect is expected to be as large as the scatter of a mean of this many surveys.
-const PRIOR_SURVEYS: f64 = 8.0;
+const PRIOR_SURVEYS: f64 = 18.0;
 /// A span's own scatter outweighs that of the next shorter one after this many lengths of it.
-const TRUSTED_LENGTHS: f64 = 48.0;
+const TRUSTED_LENGTHS: f64 = 120.0;
 /// A mean counts towards its span's scatter for no more than this many standard deviations.
-const CLIPPED_SIGMAS: f64 = 2.1;
+const CLIPPED_SIGMAS: f64 = 2.8;
 /// A trait is not reported again until its evidence has been under the threshold for this many surveys.
 const REARM_SURVEYS: u32 = 45;
-/// A survey departs by at most this many notable changes, or a standard deviation, so that one storm is no shift.
-const WILDEST: f64 = 2.0;
+/// A survey departs by at most this many notable changes or standard deviations, so that one storm is no shift.
+const WILDEST: f64 = 2.7;
+const WILDEST_SIGMAS: f64 = 3.5;
 /// The baseline's mean follows a trait over about this many surveys, and its other weights over far more.
-const MEAN_MEMORY: f64 = 220.0;
+const MEAN_MEMORY: f64 = 230.0;
 /// The sizes of shift that are weighed, as multiples of a trait's notable change.
 const SIZES: [f64; 4] = [-2.0, -1.0, 1.0, 2.0];
 /// Real means have heavy tails and rough estimates of their scatter, so a Gaussian likelihood is tempered.
-const TEMPER: f64 = 0.7;
+const TEMPER: f64 = 0.66;
 /// The evidence that one trait of a real gauge reaches by chance once in 2,000 surveys, and how much more makes that
 /// e times rarer.
-const STARTING_NATS: f64 = 6.0;
+const STARTING_NATS: f64 = 5.6;
 const TAIL_NATS: f64 = 1.4;
+/// A young stream alerts more often than an old one, so the threshold aims at this share of the budget.
+const AIM: f64 = 0.82;
 /// Each shift raises the stream's threshold this much, and it sinks as fast as the budget allows, within a limit.
-const FEEDBACK_NATS: f64 = 0.4;
+const FEEDBACK_NATS: f64 = 0.42;
 const MOST_FEEDBACK_NATS: f64 = 3.0;
 
 /// One trait's mean departure from its baseline over the newest surveys.
@@ -114,6 +121,7 @@ impl Shifts {
             return None;
         }
 
+        let budget = AIM * budget;
         let rarity = (self.tracks.len() as f64 / (2e3 * budget)).ln();
         let (threshold, mut found) = (STARTING_NATS + TAIL_NATS * rarity + self.feedback, None::<Shift>);
         for (index, notable) in survey.traits.iter().map(|found| found.notable).enumerate() {
@@ -152,7 +160,7 @@ impl Shifts {
         for (track, found) in self.tracks.iter_mut().zip(&survey.traits) {
             let departure = found.value - dot(&track.weights, regressors);
             track.square += (departure.powi(2) - track.square) / self.learnt.min(MEAN_MEMORY);
-            let limit = track.square.sqrt().max(WILDEST * found.notable);
+            let limit = (WILDEST_SIGMAS * track.square.sqrt()).max(WILDEST * found.notable);
             keep(&mut track.departures, departure.clamp(-limit, limit));
         }
     }
@@ -194,8 +202,9 @@ impl Shifts {
             let (size, variance) = (mean(&departures[..surveys]), variance * spread(&doubts[..surveys]));
             let nats = |times: f64| TEMPER * times * notable * (size - times * notable / 2.0) / variance;
             let ratio = SIZES.into_iter().map(|times| nats(times).min(100.0).exp()).sum::<f64>() / SIZES.len() as f64;
-            total +=
-                ratio * (surveys - std::mem::replace(&mut shorter, surveys)) as f64 * surveys as f64 / LASTING_SURVEYS;
+            total += ratio
+                * (surveys - std::mem::replace(&mut shorter, surveys)) as f64
+                * (surveys as f64 / LASTING_SURVEYS).sqrt();
             if ratio > best_ratio {
                 (best_ratio, best.surveys, best.size) = (ratio, surveys, size);
             }

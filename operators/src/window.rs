@@ -37,6 +37,31 @@ impl Pool {
         (self.strides.len() * manifest.stride == manifest.window).then(|| 1.0 - missing as f64 / manifest.window as f64)
     }
 
+    /// The mean of the newest stride's outputs, unless a gap or a fault in it or the one before colours them.
+    pub fn newest_if_clear(&self, manifest: &Manifest) -> Option<Vec<f32>> {
+        self.is_clear(2).then(|| self.mean(1, manifest))
+    }
+
+    /// The newest window's embedding, if all of its steps were observed and sound.
+    pub fn window_if_clear(&self, manifest: &Manifest) -> Option<Vec<f32>> {
+        let strides = manifest.window / manifest.stride;
+        self.is_clear(strides).then(|| self.mean(strides, manifest))
+    }
+
+    fn newest(&self, count: usize) -> impl Iterator<Item = &Stride> {
+        self.strides.range(self.strides.len().saturating_sub(count)..)
+    }
+
+    fn is_clear(&self, strides: usize) -> bool {
+        !self.strides.is_empty() && self.newest(strides).all(|stride| stride.missing + stride.suspect == 0)
+    }
+
+    fn mean(&self, strides: usize, manifest: &Manifest) -> Vec<f32> {
+        let mut mean = sum_rows(manifest.width, self.newest(strides).map(|stride| &stride.sum[..]));
+        mean.iter_mut().for_each(|value| *value /= (strides * manifest.stride) as f32);
+        mean
+    }
+
     /// Takes one stride's outputs, `[stride, width]`, and gives the window that ends with it, once there is one.
     pub fn push(&mut self, manifest: &Manifest, features: &[f32], quality: &[Quality]) -> Option<Window> {
         let count = |wanted| quality.iter().filter(|quality| **quality == wanted).count();
@@ -49,8 +74,7 @@ impl Pool {
             return None;
         }
 
-        let mut embedding = sum_rows(manifest.width, self.strides.iter().map(|stride| &stride.sum[..]));
-        embedding.iter_mut().for_each(|value| *value /= manifest.window as f32);
+        let embedding = self.mean(self.strides.len(), manifest);
         let missing: usize = self.strides.iter().map(|stride| stride.missing).sum();
         let sufficient = 2 * missing <= manifest.window && embedding.iter().all(|value| value.is_finite());
         Some(Window { embedding, sufficient, suspect: self.strides.iter().any(|stride| stride.suspect > 0) })

@@ -5,31 +5,31 @@
 
 mod alerts;
 mod describe;
+mod regimes;
+mod rehearsal;
 mod reports;
 mod silence;
 
 use driftline_client::Readings;
 use serde::{Deserialize, Serialize};
 
+use self::rehearsal::Rehearsal;
 use crate::cadence::Cadence;
 use crate::calibration::{Calibration, starting_threshold};
-use crate::domain::{AlertKind, FrontEnd, Observation, Steps, Survey};
+use crate::domain::{AlertKind, FrontEnd, Observation, Steps};
 use crate::drift::{Occupancy, RECENT_WINDOWS};
 use crate::episode::{Episode, NoveltyEpisodes, Transition, Trigger};
 use crate::history::{History, Purpose};
 use crate::pipeline::Pipeline;
 use crate::record::{Cause, Kind, Record, Score, Subject, rounded};
-use crate::shift::Shifts;
-use crate::time::{Time, YEAR};
+use crate::shift::{Lens, Shifts};
+use crate::time::Time;
 use crate::window::{Pool, Window};
 
 /// How many strides a burst of surprise is taken to last.
 const SURPRISE_BLOCK_STRIDES: Time = 3;
 /// The part of the novelty budget that goes to whole windows. Single readings, which warn sooner, get the rest.
 const WINDOW_BUDGET_SHARE: f64 = 0.1;
-
-/// A shift has no end to wait for, so its alert resolves after this many strides.
-const SHIFT_ALERT_STRIDES: Time = 5;
 
 /// What a monitor works with, and where its records go.
 pub struct Context<'a> {
@@ -71,6 +71,11 @@ pub struct Monitor {
     regime: Trigger,
     #[serde(default)]
     shifts: Shifts,
+    #[serde(default)]
+    lens: Lens,
+    /// It is over before the monitor says that no stride is ready, so it is never saved.
+    #[serde(skip)]
+    rehearsal: Option<Rehearsal>,
     /// The alerts that are firing.
     open: Vec<(AlertKind, Episode)>,
 }
@@ -102,6 +107,8 @@ impl Monitor {
             novel_window: Trigger::default(),
             regime: Trigger::default(),
             shifts: Shifts::default(),
+            lens: Lens::new(&manifest.sha256.encoder),
+            rehearsal: None,
             open: Vec::new(),
         }
     }
@@ -112,6 +119,13 @@ impl Monitor {
         self.surprise.adopt_budget(&fresh.surprise);
         self.novelty.adopt_budget(&fresh.novelty);
         self.jsd.adopt_budget(&fresh.jsd);
+        if !self.lens.has_encoder_of(&fresh.lens) {
+            // Traits scatter more without their correction, which would pass for a shift.
+            if self.lens.is_in_use() {
+                self.shifts = Shifts::default();
+            }
+            self.lens = fresh.lens.clone();
+        }
         let new_model = self.model != fresh.model;
         if new_model {
             Self {
@@ -146,15 +160,17 @@ impl Monitor {
     pub fn advance(&mut self, readings: &Readings, next: &mut usize, context: &mut Context) -> bool {
         let profile = context.pipeline.profile();
         let width = profile.channels.len();
-        while !self.history.has_stride(&context.pipeline.model.manifest) {
+        while self.rehearsal.is_none() && !self.history.has_stride(&context.pipeline.model.manifest) {
+            // One that ends with a stride has waited until now for the encoder.
+            self.judge_survey(context);
+            if self.rehearsal.is_some() {
+                break;
+            }
             let Some(&time) = readings.times.get(*next) else { return false };
             let values = &readings.values[*next * width..][..width];
             self.reach(time, values, context);
             if let Some(observation) = context.front_end.push(time, values, &mut self.history.steps) {
                 self.judge_reading(observation, profile.least_surprise, context);
-            }
-            if let Some(survey) = context.front_end.take_survey() {
-                self.judge_survey(&survey, context);
             }
             self.publish_reports(context);
             *next += 1;
@@ -164,12 +180,17 @@ impl Monitor {
 
     /// The encoder's input for the stride that is ready.
     pub fn stride(&self, pipeline: &Pipeline) -> &[f32] {
-        self.history.stride(&pipeline.model.manifest).0
+        let manifest = &pipeline.model.manifest;
+        self.rehearsal.as_ref().map_or_else(|| self.history.stride(manifest).0, |rehearsal| rehearsal.stride(manifest))
     }
 
     /// Takes the encoder's output for [`Monitor::stride`].
     pub fn finish_stride(&mut self, features: &[f32], context: &mut Context) -> Option<Assigned> {
         let (manifest, purpose) = (&context.pipeline.model.manifest, self.history.purpose());
+        if self.rehearsal.is_some() {
+            self.finish_rehearsed_stride(features, manifest);
+            return None;
+        }
         let window =
             (purpose != Purpose::WarmUp).then(|| self.pool.push(manifest, features, self.history.stride(manifest).1));
         self.history.finish_stride(manifest);
@@ -249,38 +270,6 @@ impl Monitor {
         {
             let cause = Cause::Novelty { score: rounded(novelty), threshold: rounded(threshold) };
             self.announce(AlertKind::Novelty, Transition::Fired, episode, cause, context);
-        }
-    }
-
-    fn judge_survey(&mut self, survey: &Survey, context: &mut Context) {
-        let pipeline = context.pipeline;
-        let stride = pipeline.model.manifest.stride as Time * pipeline.profile().step;
-        let open = self.open.iter().find(|(kind, _)| *kind == AlertKind::Regime).map(|(_, episode)| *episode);
-        let budget = pipeline.settings.regime_alerts_per_year * stride as f64 / YEAR as f64;
-
-        // A shift that is found while an alert is open is part of that alert.
-        let found = self.shifts.push(survey, budget).filter(|_| open.is_none());
-        if let Some(episode) = open.filter(|episode| self.newest - episode.fired >= SHIFT_ALERT_STRIDES * stride) {
-            self.announce(AlertKind::Regime, Transition::Resolved, episode, Cause::Settled, context);
-        } else if let Some(found) = found {
-            let episode = Episode { onset: self.newest - found.surveys as Time * stride, fired: self.newest };
-            let [score, threshold, change] = [found.nats, found.threshold, found.size.exp_m1()].map(rounded);
-            let cause = Cause::Shift { score, threshold, r#trait: survey.traits[found.index].name, change };
-            self.announce(AlertKind::Regime, Transition::Fired, episode, cause, context);
-        }
-    }
-
-    fn judge_regime(&mut self, jsd: f64, context: &mut Context) {
-        // Until then the divergence says only that this stream differs from those the model was trained on.
-        // Surveys find a change far sooner, so where there are any they get the whole budget.
-        if !self.occupancy.has_own_baseline() || self.shifts.is_in_use() {
-            return;
-        }
-        let threshold = self.jsd.threshold();
-        self.jsd.observe(self.newest, jsd);
-        if let Some((transition, episode)) = self.regime.observe(self.newest, jsd, threshold) {
-            let cause = Cause::Jsd { score: rounded(jsd), threshold: rounded(threshold) };
-            self.announce(AlertKind::Regime, transition, episode, cause, context);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A daily survey of how the water behaves, in which the engine looks for changes of regime.
 
 use driftline_operators::domain::{Survey, Trait};
-use driftline_operators::time::{DAY, Time};
+use driftline_operators::time::Time;
 use nalgebra::Complex;
 use serde::{Deserialize, Serialize};
 
@@ -18,9 +18,9 @@ const LEAST_FITTED_HOURS: f64 = 40.0 * 24.0;
 const CALMEST_SHARE: f64 = 0.2;
 const FASTEST_SHARE: f64 = 0.2;
 /// The changes that are worth an alert, in e-folds.
-const NOTABLE_ROUGHNESS: f64 = 0.46;
-const NOTABLE_RINGING: f64 = 0.46;
-const NOTABLE_TIDE: f64 = 0.043;
+const NOTABLE_ROUGHNESS: f64 = 0.43;
+const NOTABLE_RINGING: f64 = 0.54;
+const NOTABLE_TIDE: f64 = 0.048;
 /// The weights of a day's conditions: their expected effect, against that of the yearly cycle.
 const HALF_YEAR_WEIGHT: f64 = 0.5;
 const RANGE_WEIGHT: f64 = 0.8;
@@ -34,6 +34,9 @@ pub struct Character {
     hours: Vec<(Whitened, f32)>,
     /// The last survey's.
     roughness: Option<f64>,
+    /// Days are counted from the stream's first hour, so that each ends with one of the encoder's strides.
+    #[serde(default)]
+    hour_of_day: usize,
 }
 
 /// What the front end knows of the gauge as a day ends.
@@ -48,8 +51,8 @@ impl Character {
     /// Takes each hour that ends at `end`. A day gets a survey only if all of it was sound.
     pub fn push(&mut self, whitened: Option<Whitened>, hour: &Hour, end: Time, setting: Setting) -> Option<Survey> {
         self.hours.extend(whitened.map(|whitened| (whitened, hour.residual)));
-        if end.rem_euclid(DAY) != 0 {
-            self.hours.truncate(HOURS);
+        self.hour_of_day = (self.hour_of_day + 1) % HOURS;
+        if self.hour_of_day != 0 {
             return None;
         }
         let is_whole = self.hours.len() == HOURS && setting.fitted_hours >= LEAST_FITTED_HOURS;

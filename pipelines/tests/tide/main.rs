@@ -2,6 +2,7 @@
 
 mod harmonics;
 mod real;
+mod regimes;
 mod saved;
 mod simulated;
 mod watch;

@@ -1,0 +1,70 @@
+//! A monitor's regime alerts: from shifts in its surveys or, without surveys, from its mix of clusters.
+
+use super::rehearsal::Rehearsal;
+use super::{Context, Monitor};
+use crate::domain::{AlertKind, Survey};
+use crate::episode::{Episode, Transition};
+use crate::model::Manifest;
+use crate::record::{Cause, rounded};
+use crate::time::{Time, YEAR};
+
+/// A shift has no end to wait for, so its alert resolves after this many strides.
+const SHIFT_ALERT_STRIDES: Time = 5;
+
+impl Monitor {
+    /// Judges the survey that the last reading completed, if any.
+    pub(super) fn judge_survey(&mut self, context: &mut Context) {
+        let Some(mut survey) = context.front_end.take_survey() else { return };
+        let pipeline = context.pipeline;
+        if let Some(embedding) = self.pool.newest_if_clear(&pipeline.model.manifest) {
+            self.lens.sharpen(&mut survey, &embedding);
+        }
+        self.rehearsal = self.start_rehearsal(&survey, &pipeline.model.manifest);
+
+        let stride = pipeline.model.manifest.stride as Time * pipeline.profile().step;
+        let open = self.open.iter().find(|(kind, _)| *kind == AlertKind::Regime).map(|(_, episode)| *episode);
+        let budget = pipeline.settings.regime_alerts_per_year * stride as f64 / YEAR as f64;
+
+        // A shift that is found while an alert is open is part of that alert.
+        let found = self.shifts.push(&survey, budget).filter(|_| open.is_none());
+        if let Some(episode) = open.filter(|episode| self.newest - episode.fired >= SHIFT_ALERT_STRIDES * stride) {
+            self.announce(AlertKind::Regime, Transition::Resolved, episode, Cause::Settled, context);
+        } else if let Some(found) = found {
+            let episode = Episode { onset: self.newest - found.surveys as Time * stride, fired: self.newest };
+            let [score, threshold, change] = [found.nats, found.threshold, found.size.exp_m1()].map(rounded);
+            let cause = Cause::Shift { score, threshold, r#trait: survey.traits[found.index].name, change };
+            self.announce(AlertKind::Regime, Transition::Fired, episode, cause, context);
+        }
+    }
+
+    fn start_rehearsal(&self, survey: &Survey, manifest: &Manifest) -> Option<Rehearsal> {
+        let (change, embedding) = (self.lens.wanted(survey)?, self.pool.window_if_clear(manifest)?);
+        let features = self.history.last_judged(Rehearsal::steps(manifest), manifest)?;
+        Some(Rehearsal::new(change, features, &embedding, manifest))
+    }
+
+    pub(super) fn finish_rehearsed_stride(&mut self, features: &[f32], manifest: &Manifest) {
+        let Some(rehearsal) = &mut self.rehearsal else { return };
+        let change = rehearsal.change;
+        if let Some(moved) = rehearsal.finish_stride(features, manifest) {
+            self.lens.rehearsed(change, moved);
+            // The encoder now remembers a week that never was.
+            self.history.rewind_to_warm_up(manifest);
+            self.rehearsal = None;
+        }
+    }
+
+    pub(super) fn judge_regime(&mut self, jsd: f64, context: &mut Context) {
+        // Until then the divergence says only that this stream differs from those the model was trained on.
+        // Surveys find a change far sooner, so where there are any they get the whole budget.
+        if !self.occupancy.has_own_baseline() || self.shifts.is_in_use() {
+            return;
+        }
+        let threshold = self.jsd.threshold();
+        self.jsd.observe(self.newest, jsd);
+        if let Some((transition, episode)) = self.regime.observe(self.newest, jsd, threshold) {
+            let cause = Cause::Jsd { score: rounded(jsd), threshold: rounded(threshold) };
+            self.announce(AlertKind::Regime, transition, episode, cause, context);
+        }
+    }
+}

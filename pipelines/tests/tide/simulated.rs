@@ -6,7 +6,7 @@ use driftline_pipelines::tide::simulate::{Event, Gauge, Incident, Reading};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use crate::watch::findings;
+use crate::watch::{findings, level_only};
 
 const SEEDS: u64 = 12;
 
@@ -103,4 +103,49 @@ fn extreme_readings_give_finite_answers() {
             assert!(finding.from <= finding.to && finding.to <= time, "{finding:?}");
         }
     }
+}
+
+/// A day of readings with a tide of 0.7 m, in which `change` makes the level from the 17th hour on.
+fn first_day(change: impl Fn(f64, f64) -> f64) -> Vec<Option<Fault>> {
+    let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(1);
+    let reading = |time: Time| {
+        let (tide, jitter) = (0.7 * (0.506 * time as f64 / HOUR as f64).sin(), rng.random_range(-1.0..1.0));
+        level_only(time, if time < 17 * HOUR { tide + 0.004 * jitter } else { change(tide, jitter) })
+    };
+    let found = findings((0..DAY).step_by(6 * MINUTE as usize).map(reading));
+    found.into_iter().map(|(_, finding)| finding.fault).collect()
+}
+
+#[test]
+fn a_stall_is_found_before_there_is_a_tide_but_rough_water_is_not_one() {
+    assert!(first_day(|_, jitter| 0.5 + 0.06 * jitter).contains(&Some(Fault::Flatline)));
+    assert!(!first_day(|tide, jitter| tide + 0.06 * jitter).contains(&Some(Fault::Flatline)));
+}
+
+/// Whether a gauge is blamed for spikes when these metres are added to its readings from day 50 on.
+fn is_blamed_for(added: &[f64], cadence: Time, seed: u64) -> bool {
+    let add = |mut reading: Reading| {
+        let index = usize::try_from((reading.time - 50 * DAY) / cadence).ok();
+        reading.values[0] += index.and_then(|index| added.get(index)).unwrap_or(&0.0);
+        reading
+    };
+    let gauge = Gauge::new(seed, 0, cadence, Vec::new()).take_while(|reading| reading.time < 52 * DAY);
+    findings(gauge.map(add)).iter().any(|(time, finding)| *time >= 50 * DAY && finding.fault == Some(Fault::Spike))
+}
+
+#[test]
+fn a_brief_surge_in_hourly_readings_is_no_spike() {
+    for seed in 0..SEEDS {
+        assert!(!is_blamed_for(&[0.9, 2.2, 1.0], HOUR, seed), "seed {seed}");
+        assert!(is_blamed_for(&[0.9, 0.0, 2.2, 0.0, 1.0], HOUR, seed), "seed {seed}");
+    }
+}
+
+#[test]
+fn small_dips_like_those_of_ships_are_blamed_less_than_spikes_to_both_sides() {
+    let blamed = |middle: f64| {
+        let added = [-0.1, 0.0, 0.0, 0.0, middle, 0.0, 0.0, 0.0, 0.0, -0.1];
+        (0..2 * SEEDS).filter(|seed| is_blamed_for(&added, 6 * MINUTE, *seed)).count()
+    };
+    assert!(blamed(-0.1) < blamed(0.1), "{} against {}", blamed(-0.1), blamed(0.1));
 }

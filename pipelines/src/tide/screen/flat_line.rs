@@ -13,7 +13,7 @@ use crate::tide::hours;
 
 /// Standard deviations in metres.
 const JITTERS: [f32; 3] = [0.0004, 0.0015, 0.005];
-const FLAT_NATS: f32 = 11.0;
+const FLAT_NATS: f32 = 10.6;
 /// No one reading proves more than this.
 const MOST_FLAT_NATS: f32 = 4.5;
 /// A level that does not change at all for this long is stuck, whatever the water might do.

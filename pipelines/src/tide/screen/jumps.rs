@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 
 use driftline_operators::domain::Fault;
-use driftline_operators::time::Time;
+use driftline_operators::time::{HOUR, Time};
 use nalgebra::{SMatrix, SVector};
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +17,7 @@ use super::motion::{Miss, Recent};
 use super::stepwise::Stepwise;
 use super::volatility::Volatility;
 use crate::tide::evidence::{Sample, Span};
+use crate::tide::hours;
 use crate::tide::mean_level::MeanLevel;
 use crate::tide::predictor::{Lags, Predictor};
 
@@ -27,17 +28,23 @@ const LOOKS: [u32; 4] = [4, 7, 14, 27];
 const SEARCHED: usize = 32;
 const CONTEXT: usize = 24;
 
-const SPIKE_NATS: f32 = 34.0;
+const SPIKE_NATS: f32 = 35.0;
 /// Water makes the odd lone spike, but seldom several of one size. So a second and a third are each worth this much.
 const REPEAT_NATS: f32 = 7.5;
+/// A ship draws the water down and a squall piles it up, so spikes to both sides are worth up to this much more.
+const BOTH_SIDES_NATS: f32 = 11.0;
+/// Close readings catch more of the water's brief moves, so each e-fold by which they are closer than an hour costs this.
+const CLOSENESS_NATS: f32 = 4.2;
+/// A departure to one side that lasts this long is water, as when a hurricane fills a bay between hourly readings.
+const SWELL: Time = HOUR;
 const FURTHER_SPIKE_NATS: f32 = 5.0;
 const MOST_SPIKES: usize = 7;
 const FAINTEST_SIGMAS: f32 = 2.2;
-const STEP_NATS: f32 = 22.6;
+const STEP_NATS: f32 = 23.5;
 /// The evidence in each e-fold by which the water is calm after a step, and in each standard deviation by which the
 /// step has left it away from its mean.
-const CALM_NATS: f32 = 10.0;
-const AWAY_NATS: f32 = 3.3;
+const CALM_NATS: f32 = 13.0;
+const AWAY_NATS: f32 = 4.0;
 /// The evidence that is worth one unit of strength.
 const UNIT_NATS: f32 = 10.0;
 /// The readings that must follow before a spike or a step is judged.
@@ -81,7 +88,7 @@ impl Jumps {
         }
         let recent = Recent::of(samples, SEARCHED + CONTEXT, cadence);
         let search = Search::new(&recent, predictor, after);
-        let found = [search.spikes(&predictor.spike_trace()), search.step(&predictor.filter, mean_level)];
+        let found = [search.spikes(&predictor.spike_trace(), cadence), search.step(&predictor.filter, mean_level)];
         let (_, mut found) = found.into_iter().flatten().max_by(|one, other| one.0.total_cmp(&other.0))?;
 
         let (latest, habit) = match found.fault {
@@ -145,7 +152,7 @@ impl<'a> Search<'a> {
     ///
     /// A sound reading between two spikes looks like a spike itself. So too many are chosen by least squares, and then
     /// dropped one at a time.
-    fn spikes(&self, trace: &Lags) -> Option<(f32, Suspicion)> {
+    fn spikes(&self, trace: &Lags, cadence: Time) -> Option<(f32, Suspicion)> {
         let mut system = SMatrix::<f32, SEARCHED, SEARCHED>::zeros();
         let candidates = self.first..SEARCHED - AFTER_SPIKE;
         candidates.clone().for_each(|index| system.set_column(index, &self.shape(trace, index)));
@@ -165,9 +172,19 @@ impl<'a> Search<'a> {
         let repeats = sizes.iter().filter(|size| size.abs() >= 0.5 * metres.abs()).count().min(3) - 1;
         let gross_nats = if first == last { GROSS_NATS * (metres.abs() / GROSS_METRES).max(1.0).ln() } else { 0.0 };
         let size_nats = SPIKE_SIZE_NATS * e_folds(metres) + gross_nats;
-        let margin = nats + size_nats + REPEAT_NATS * repeats as f32 - SPIKE_NATS;
-        let margin = if self.is_swinging(&sizes, first) { -UNIT_NATS } else { margin };
+        let both_sides = 1.0 - sizes.sum().abs() / sizes.abs().sum();
+        let needed = SPIKE_NATS - CLOSENESS_NATS * (hours(cadence) as f32).max(0.1).ln();
+        let margin = nats + size_nats + REPEAT_NATS * repeats as f32 + BOTH_SIDES_NATS * both_sides - needed;
+        let margin = if self.is_swinging(&sizes, first) || self.is_swell(&sizes) { -UNIT_NATS } else { margin };
         Some((nats, self.case(Fault::Spike, first..=last, metres, margin)))
+    }
+
+    /// Whether the largest spike is part of a long run to one side.
+    fn is_swell(&self, sizes: &Readings) -> bool {
+        let peak = sizes.iamax();
+        let is_part = |index: &usize| sizes[*index] / sizes[peak] > 0.3;
+        let (first, last) = ((0..peak).rev().take_while(is_part).last(), (peak..SEARCHED).take_while(is_part).last());
+        self.samples[last.unwrap_or(peak)].time - self.samples[first.unwrap_or(peak)].time >= SWELL
     }
 
     /// Whether the water, without the spikes, still swings by a good part of their size, as in a tsunami.

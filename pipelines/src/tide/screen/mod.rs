@@ -7,6 +7,7 @@ mod habit;
 mod jumps;
 mod motion;
 mod noise;
+mod stall;
 mod stepwise;
 mod tide_match;
 mod volatility;
@@ -22,6 +23,7 @@ use self::flat_line::FlatLine;
 use self::jumps::Jumps;
 use self::motion::Motion;
 use self::noise::Noise;
+use self::stall::Stall;
 use self::tide_match::TideMatch;
 pub use self::tide_match::Whitened;
 pub use self::volatility::water_cost;
@@ -93,6 +95,8 @@ impl Today {
 pub struct Screens {
     pub motion: Motion,
     flat_line: FlatLine,
+    #[serde(default)]
+    stall: Stall,
     jumps: Jumps,
     noise: Noise,
     pub tide_match: TideMatch,
@@ -113,6 +117,7 @@ impl Screens {
         Self {
             motion: Motion::new(),
             flat_line: FlatLine::new(),
+            stall: Stall::default(),
             jumps: Jumps::default(),
             noise: Noise::default(),
             tide_match: TideMatch::new(),
@@ -128,9 +133,17 @@ impl Screens {
     }
 
     pub fn suspicions(&self) -> Vec<Suspicion> {
-        let Self { flat_line, tide_match, noise, jumps, drift, .. } = self;
-        let latest =
-            [flat_line.latest, self.drained, tide_match.latest, noise.latest, jumps.spikes, jumps.step, drift.latest];
+        let Self { flat_line, stall, tide_match, noise, jumps, drift, .. } = self;
+        let latest = [
+            flat_line.latest,
+            stall.latest,
+            self.drained,
+            tide_match.latest,
+            noise.latest,
+            jumps.spikes,
+            jumps.step,
+            drift.latest,
+        ];
         latest.into_iter().flatten().collect()
     }
 
@@ -164,8 +177,11 @@ impl Screens {
         self.step_stands |= self.proven_jump == Some(Fault::Offset);
         if self.tide_match.is_settled() {
             self.noise.push(samples, &self.motion, cadence, after, self.jumps.spikes);
+            self.stall.is_stalled = false;
+        } else {
+            self.stall.push(samples, self.motion.agitation(), cadence);
         }
-        self.motion.is_away().then_some(Fault::Spike)
+        self.stall.is_stalled.then_some(Fault::Flatline).or(self.motion.is_away().then_some(Fault::Spike))
     }
 
     /// A step stands while the residual stays on its side. Returns its metres once it has become the new datum.

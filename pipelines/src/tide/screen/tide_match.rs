@@ -20,9 +20,23 @@ const YOUNGEST: usize = 18;
 const LOOK_EVERY_HOURS: u32 = 4;
 
 /// What a gain, a clock and a clog must reach, in standard deviations.
-const GAIN_SIGMAS: f32 = 4.07;
-const CLOCK_SIGMAS: f32 = 4.2;
+const GAIN_SIGMAS: f32 = 3.6;
+const CLOCK_SIGMAS: f32 = 5.8;
 const CLOG_SIGMAS: f32 = 4.6;
+/// A gale damps the tide for a day or two, and a wrong gain stays. So each e-fold by which a gain is younger than a
+/// week costs it this many standard deviations.
+const GAIN_AGE_SIGMAS: f32 = 1.5;
+/// A clock jumps, where weather delays the tide by degrees. So it earns a share of the lead that its onset has over one
+/// a few hours earlier, and over one half as old.
+const EARLIER_HOURS: usize = 6;
+const EARLIER_SHARE: f32 = 0.4;
+const LATER_SHARE: f32 = 0.35;
+/// Small and brief delays are the commonest in real tides. A clock earns this much for each e-fold of its size over a
+/// typical one in hours, and loses this much for each e-fold by which it is younger than a settled one.
+const CLOCK_SIZE_SIGMAS: f32 = 0.3;
+const TYPICAL_LAG: f32 = 0.33;
+const CLOCK_AGE_SIGMAS: f32 = 1.5;
+const SETTLED_CLOCK_HOURS: f32 = 72.0;
 /// How far a gauge's own scatter is trusted, as an exponent.
 const OWN_SCATTER: f32 = 0.5;
 /// What the sum of a clog's two statistics is worth.
@@ -291,24 +305,16 @@ impl TideMatch {
         // A clog both delays and smooths, and neither alone is a clog.
         let clog = sigmas[LAG]
             .zip_map(&sigmas[SMOOTHING], |lag, smooth| (CLOG_SHARE * (lag + smooth)).min(2.0 * lag).max(0.0));
-        let cases = [
-            (Fault::Gain, GAIN, sigmas[GAIN] / GAIN_SIGMAS),
-            (Fault::Clock, LAG, sigmas[LAG] / CLOCK_SIGMAS),
-            (Fault::Clog, LAG, clog / CLOG_SIGMAS),
-        ];
+        let cases = [(Fault::Gain, GAIN, &sigmas[GAIN]), (Fault::Clock, LAG, &sigmas[LAG]), (Fault::Clog, LAG, &clog)];
         // A young fit is less sure of the tide.
         let youth = 1.0 + 100.0 / self.hours_seen as f32;
 
-        let judged = cases.map(|(fault, shape, shares)| {
-            let age = YOUNGEST + shares.rows(YOUNGEST, OLDEST - YOUNGEST).iamax();
+        let judged = cases.map(|(fault, shape, sigmas)| {
+            let age = YOUNGEST + sigmas.rows(YOUNGEST, OLDEST - YOUNGEST).iamax();
             let coefficient = self.regressions[shape].coefficient(age);
             let size = coefficient.abs() / [LEAST_GAIN, LEAST_LAG][shape];
-            (
-                fault,
-                age,
-                Ongoing { shape, coefficient, mended_nats: 0.0 },
-                (shares[age].abs() / youth).min(size).powi(2),
-            )
+            let share = share_of_bar(fault, sigmas, age, coefficient) / youth;
+            (fault, age, Ongoing { shape, coefficient, mended_nats: 0.0 }, share.max(0.0).min(size).powi(2))
         });
         let best = judged.into_iter().max_by(|one, other| one.3.total_cmp(&other.3));
         let (fault, age, found, strength) = best.expect("there are three cases");
@@ -321,5 +327,21 @@ impl TideMatch {
             self.ongoing = (strength >= 1.0).then_some(found).or(self.ongoing);
         }
         self.ongoing.take_if(|_| strength < 0.5);
+    }
+}
+
+/// The evidence for a fault that began `age` hours ago, as a share of what it must reach. `sigmas` is by onset.
+fn share_of_bar(fault: Fault, sigmas: &SVector<f32, OLDEST>, age: usize, coefficient: f32) -> f32 {
+    let peak = sigmas[age].abs();
+    let lead_over = |other: usize| peak - sigmas[other.min(OLDEST - 1)] * sigmas[age].signum();
+    match fault {
+        Fault::Gain => (peak + GAIN_AGE_SIGMAS * (age as f32 / OLDEST as f32).ln()) / GAIN_SIGMAS,
+        Fault::Clock => {
+            let suddenness = EARLIER_SHARE * lead_over(age + EARLIER_HOURS) + LATER_SHARE * lead_over(age / 2);
+            let size = CLOCK_SIZE_SIGMAS * (coefficient.abs() / TYPICAL_LAG).clamp(0.1, 4.0).ln();
+            let youth = CLOCK_AGE_SIGMAS * (SETTLED_CLOCK_HOURS / age as f32).max(1.0).ln();
+            (peak + suddenness + size - youth) / CLOCK_SIGMAS
+        }
+        _ => peak / CLOG_SIGMAS,
     }
 }

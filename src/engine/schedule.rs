@@ -8,6 +8,9 @@ const MOST_REWORK: Duration = Duration::from_secs(2);
 const WORK_PER_COST_WHEN_BEHIND: f64 = 1.5;
 /// Slow storage must not hold up a backlog for longer.
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
+/// Written at once, even a small snapshot takes enough of the cores to delay live input. So at first it pauses.
+const SPREAD_OVER: Duration = Duration::from_secs(1);
+const PAUSE: Duration = Duration::from_millis(70);
 /// How many intervals pass between snapshots of an engine that has no input.
 const IDLE_INTERVALS: u32 = 12;
 const RETRY_AFTER: Duration = Duration::from_secs(10);
@@ -27,6 +30,8 @@ pub struct Schedule {
     /// `None` until the first has been taken, which is as soon as recovery ends.
     last: Option<Taken>,
     began: Option<Instant>,
+    /// A backlog is waiting for the one under way.
+    is_awaited: bool,
     /// Since the latest one began.
     rework: Duration,
     has_input: bool,
@@ -56,12 +61,18 @@ impl Schedule {
     }
 
     /// A backlog would change every stream, so each would be copied, and it would leave the writer no time.
-    pub fn holds_up_backlog(&self, now: Instant) -> bool {
+    pub fn holds_up_backlog(&mut self, now: Instant) -> bool {
+        self.is_awaited = true;
         self.under_way > 0 && self.began.is_some_and(|began| now - began < LONGEST_WAIT)
     }
 
+    pub fn pause_between_parts(&self, now: Instant) -> Duration {
+        let is_early = self.began.is_some_and(|began| now - began < SPREAD_OVER);
+        if is_early && !self.is_awaited { PAUSE } else { Duration::ZERO }
+    }
+
     pub fn begin(&mut self, now: Instant) {
-        (self.under_way, self.began) = (self.under_way + 1, Some(now));
+        (self.under_way, self.began, self.is_awaited) = (self.under_way + 1, Some(now), false);
         (self.rework, self.has_input) = (Duration::ZERO, false);
     }
 

@@ -132,6 +132,12 @@ fn save_all(engine: &Engine, term: &Term, savings: Receiver<Saving>, mut peers: 
     for Saving { manifest, frozen, request } in savings {
         let (began, parts) =
             (Instant::now(), frozen.into_parts().map(Ok).chain(peers.iter_mut().flat_map(Bulk::parts)));
+        let parts = parts.inspect(|_| {
+            if request.is_none() && !engine.is_stopping() {
+                let pause = term.schedule.lock().pause_between_parts(Instant::now());
+                std::thread::sleep(pause);
+            }
+        });
         let saved = snapshot::save(engine, manifest, parts).map_err(|error| format!("{error:#}"));
         term.schedule.lock().finish(began.elapsed(), saved.is_err(), Instant::now());
         match &saved {

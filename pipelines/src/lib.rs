@@ -1,5 +1,6 @@
 //! The domains that driftline knows: one folder each.
 
+pub mod battery;
 pub mod reference;
 pub mod tide;
 
@@ -28,9 +29,11 @@ pub struct Kind {
 }
 
 static TIDE_MODEL: ModelFiles = model_in!("tide");
+static BATTERY_MODEL: ModelFiles = model_in!("battery");
 
-pub static KINDS: [Kind; 2] = [
+pub static KINDS: [Kind; 3] = [
     Kind { name: "tide", domain: || Arc::new(tide::Tide), model: &TIDE_MODEL },
+    Kind { name: "battery", domain: || Arc::new(battery::Battery), model: &BATTERY_MODEL },
     Kind { name: "reference", domain: || Arc::new(reference::Reference), model: &TIDE_MODEL },
 ];
 

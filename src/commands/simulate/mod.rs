@@ -1,3 +1,5 @@
+mod cells;
+
 use std::io::{BufWriter, Write};
 
 use anyhow::Result;
@@ -19,10 +21,9 @@ const INCIDENTS: [(&str, Incident); 7] = [
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  driftline simulate --event surge@40 | driftline replay --pipeline tide -")]
 pub struct Simulate {
-    /// Only `tide` has a simulator
-    #[arg(long, value_name = "NAME", default_value = "tide", value_parser = ["tide"])]
+    #[arg(long, value_name = "NAME", default_value = "tide", value_parser = ["tide", "battery"])]
     pipeline: String,
-    /// How many gauges, named gauge-0 and so on
+    /// How many, named gauge-0 or cell-0 and so on
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     streams: u32,
     #[arg(long, value_name = "N", default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..=100_000))]
@@ -33,23 +34,37 @@ pub struct Simulate {
     /// The time of the first reading
     #[arg(long, value_name = "TIME", default_value = "2020-01-01T00:00:00Z")]
     start: jiff::Timestamp,
-    /// Picks the stations and their weather
+    /// Picks the stations and their weather, or the cells
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u32,
     /// Add wind and pressure
     #[arg(long)]
     weather: bool,
-    /// Befalls every gauge on that day, for 24 hours unless given: surge, stuck, spikes, offset, noise, gain or clock
-    #[arg(long = "event", value_name = "KIND@DAY[+HOURS]", value_parser = event)]
-    events: Vec<Event>,
+    /// Befalls every gauge on that day, for 24 hours unless given: surge, stuck, spikes, offset, noise, gain or clock.
+    /// Or every cell in that cycle, for so many cycles: rest, cold, heavier, gentler, offset, creep, gain, stuck,
+    /// spikes, noise, replay or wrap
+    #[arg(long = "event", value_name = "KIND@WHEN[+LENGTH]")]
+    events: Vec<String>,
+    #[command(flatten)]
+    cells: cells::Cells,
+}
+
+/// An event's kind, start and length.
+fn split_event<'a, Kind: Copy>(
+    text: &'a str,
+    kinds: &[(&str, Kind)],
+    usual_length: &'a str,
+) -> Result<(Kind, &'a str, &'a str), String> {
+    let (kind, when) = text.split_once('@').ok_or_else(|| format!("{text:?} has no @"))?;
+    let known = kinds.iter().find(|(name, _)| name.eq_ignore_ascii_case(kind));
+    let names = || kinds.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+    let (start, length) = when.split_once('+').unwrap_or((when, usual_length));
+    Ok((known.ok_or_else(|| format!("the kinds are {}", names()))?.1, start, length))
 }
 
 /// With its time counted from the start.
 fn event(text: &str) -> Result<Event, String> {
-    let (kind, when) = text.split_once('@').ok_or("write it as surge@40, or stuck@45+12")?;
-    let known = INCIDENTS.iter().find(|(name, _)| name.eq_ignore_ascii_case(kind));
-    let what = known.ok_or_else(|| format!("the kinds are {}", INCIDENTS.map(|(name, _)| name).join(", ")))?.1;
-    let (day, hours) = when.split_once('+').unwrap_or((when, "24"));
+    let (what, day, hours) = split_event(text, &INCIDENTS, "24")?;
     let span = |text: &str, unit: Time| {
         let count = text.parse::<f64>().ok().filter(|count| (0.0..1e6).contains(count));
         count.map(|count| (count * unit as f64) as Time).ok_or_else(|| format!("{text:?} is not from 0 to 1000000"))
@@ -59,17 +74,27 @@ fn event(text: &str) -> Result<Event, String> {
 
 impl Simulate {
     pub fn run(self) -> Result<()> {
+        if self.pipeline == "battery" {
+            return cells::run(&self);
+        }
+        let events = self.events.iter().map(|text| event(text)).collect::<Result<Vec<_>, _>>();
+        let events =
+            events.map_err(|problem| usage(format!("--event: {problem}"), "write it as surge@40, or stuck@45+12"))?;
         let (start, cadence) = (self.start.as_microsecond(), Time::from(self.minutes) * MINUTE);
         let span = Time::from(self.days) * DAY;
-        if self.events.iter().any(|event| event.at >= span) {
+        if events.iter().any(|event| event.at >= span) {
             return Err(usage(format!("an event lies past day {}", self.days), "raise --days"));
         }
-        let script: Vec<_> = self.events.iter().map(|event| Event { at: start + event.at, ..*event }).collect();
+        let script: Vec<_> = events.iter().map(|event| Event { at: start + event.at, ..*event }).collect();
         let gauge = |number| {
-            let gauge = Gauge::new(u64::from(self.seed) << 32 | u64::from(number), start, cadence, script.clone());
+            let gauge = Gauge::new(self.seed_of(number), start, cadence, script.clone());
             if self.weather { gauge.with_weather() } else { gauge }
         };
         self.print(&mut (0..self.streams).map(gauge).collect::<Vec<_>>(), span / cadence).map_err(of_stdout)
+    }
+
+    fn seed_of(&self, stream: u32) -> u64 {
+        u64::from(self.seed) << 32 | u64::from(stream)
     }
 
     fn print(&self, gauges: &mut [Gauge], count: i64) -> std::io::Result<()> {

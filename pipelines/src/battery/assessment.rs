@@ -1,0 +1,105 @@
+//! The fields of an `assessment` record.
+
+use driftline_operators::domain::name_of;
+use driftline_operators::record::rounded;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::gauge::Gauge;
+use super::life::{END_OF_LIFE, Life};
+
+/// Standard deviations either side that hold 90%.
+const INTERVAL_SIGMAS: f64 = 1.645;
+
+/// What the capacity rests on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    Whole,
+    Partial,
+    /// Earlier discharges alone: this one failed a fault test or fits no part of the curve.
+    Carried,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Stage {
+    Early,
+    Middle,
+    Late,
+    EndOfLife,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Disposition {
+    Reuse,
+    Refurbish,
+    Remanufacture,
+    Recycle,
+}
+
+fn stage(health: f64, is_past_knee: bool) -> Stage {
+    match health {
+        ..END_OF_LIFE => Stage::EndOfLife,
+        _ if is_past_knee || health < 0.85 => Stage::Late,
+        ..0.95 => Stage::Middle,
+        _ => Stage::Early,
+    }
+}
+
+/// A cell past its knee goes down one grade, as what it has left will not last.
+fn disposition(health: f64, is_past_knee: bool) -> Disposition {
+    let grade = [0.9, END_OF_LIFE, 0.7].iter().filter(|least| health < **least).count() + usize::from(is_past_knee);
+    [Disposition::Reuse, Disposition::Refurbish, Disposition::Remanufacture, Disposition::Recycle][grade.min(3)]
+}
+
+pub fn assess(gauge: &Gauge, life: &Life, basis: Basis, resistance: Option<f64>) -> Value {
+    let (capacity, health, remaining) = (gauge.capacity(), life.health(), life.remaining());
+    let margin = (INTERVAL_SIGMAS * gauge.error()).exp();
+    let disposition = disposition(health, life.is_past_knee());
+    let outlook = match remaining.map(|cycles| cycles.likely.round()) {
+        None => String::new(),
+        Some(0.0) => " and has reached the end of its first life".to_owned(),
+        Some(cycles) => format!(" and has about {cycles} cycles left"),
+    };
+    json!({
+        "cycle": life.cycles(),
+        "basis": basis,
+        "capacity_ah": rounded(capacity),
+        "capacity_interval_ah": [rounded(capacity / margin), rounded(capacity * margin)],
+        "comparable": life.is_comparable(),
+        "health": rounded(health),
+        "resistance_ohm": resistance.map(rounded),
+        "remaining_cycles": remaining.map(|cycles| cycles.likely.round() as u64),
+        "remaining_cycles_interval": remaining.map(|cycles| [cycles.least.floor() as u64, cycles.most.ceil() as u64]),
+        "past_knee": life.is_past_knee(),
+        "stage": stage(health, life.is_past_knee()),
+        "disposition": disposition,
+        "summary": format!(
+            "The cell delivers {capacity:.3} Ah, keeps {:.0}% of its first capacity{outlook}: {}.",
+            100.0 * health,
+            name_of(disposition)
+        ),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn grades_follow_health_and_drop_past_the_knee() {
+        let cases = [
+            (0.97, false, Stage::Early, Disposition::Reuse),
+            (0.92, true, Stage::Late, Disposition::Refurbish),
+            (0.88, false, Stage::Middle, Disposition::Refurbish),
+            (0.75, false, Stage::EndOfLife, Disposition::Remanufacture),
+            (0.75, true, Stage::EndOfLife, Disposition::Recycle),
+            (0.5, true, Stage::EndOfLife, Disposition::Recycle),
+        ];
+        for (health, knee, expected_stage, expected) in cases {
+            assert_eq!((stage(health, knee), disposition(health, knee)), (expected_stage, expected), "{health} {knee}");
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! The battery front end and verifier, on simulated and real cells.
+
+mod real;
+mod saved;
+mod simulated;
+mod watch;

@@ -14,14 +14,23 @@ pub enum Role {
     Slow,
     /// Says whether the step was observed. Zero in a gap.
     Presence,
+    /// The logarithm of the time since the step before, in steps. A corpus that has one is learnt by the transformer.
+    Interval,
 }
 
 impl Role {
     /// The root mean square that an input is scaled to.
     fn size(self) -> f64 {
         // Pooling averages a signal down but leaves a slow input whole, which at equal size would fill the embedding.
-        if self == Self::Slow { 0.2 } else { 1.0 }
+        if matches!(self, Self::Slow | Self::Interval) { 0.2 } else { 1.0 }
     }
+}
+
+/// A class for every step of each sound series. They take no part in training, and only test the embeddings.
+pub struct Labels {
+    pub name: &'static str,
+    pub training: Vec<Vec<u8>>,
+    pub held_out: Vec<Vec<u8>>,
 }
 
 pub struct Corpus {
@@ -41,6 +50,8 @@ pub struct Corpus {
     pub sound_count: usize,
     /// Sound streams that take no part in fitting the encoder or the codebook.
     pub held_out: Vec<Steps>,
+    /// Where a simulator knows them.
+    pub labels: Option<Labels>,
 }
 
 impl Corpus {

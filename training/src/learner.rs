@@ -8,7 +8,9 @@ use burn::optim::{AdamWConfig, GradientsParams};
 use burn::prelude::*;
 use rand::Rng;
 
-use crate::causal_conv::{CausalConv, WIDTH};
+use crate::causal_conv::WIDTH;
+use crate::corpus::Corpus;
+use crate::network::Network;
 use crate::objectives::{Heads, Outcome};
 use crate::progress::Progress;
 use crate::sampler::{Batch, Sampler};
@@ -21,14 +23,17 @@ const LARGEST_GRADIENT_NORM: f32 = 1.0;
 
 #[derive(Module, Debug)]
 pub struct Learner {
-    pub encoder: CausalConv,
+    pub encoder: Network,
     pub heads: Heads,
 }
 
 impl Learner {
-    pub fn new(input_gains: &[f32], sampler: &Sampler, rng: &mut impl Rng) -> Self {
+    pub fn new(corpus: &Corpus, input_gains: &[f32], sampler: &Sampler, rng: &mut impl Rng) -> Self {
         let device = Device::flex().autodiff();
-        Self { encoder: CausalConv::new(input_gains, rng, &device), heads: Heads::new(WIDTH, sampler, rng, &device) }
+        Self {
+            encoder: Network::new(corpus, input_gains, rng, &device),
+            heads: Heads::new(WIDTH, sampler, rng, &device),
+        }
     }
 
     /// Fitting will then change only the heads.

@@ -1,12 +1,15 @@
 //! `driftline-train`: trains a pipeline's encoder and writes a model folder. `docs/models.md` is its manual.
 
+mod battery;
 mod causal_conv;
 mod corpus;
 mod evaluation;
 mod folder;
 mod learner;
+mod network;
 mod objectives;
 mod onnx;
+mod probe;
 mod progress;
 mod records;
 mod sampler;
@@ -14,6 +17,7 @@ mod streaming;
 mod tensors;
 mod tide;
 mod train;
+mod transformer;
 
 use std::ops::RangeBounds;
 use std::path::PathBuf;
@@ -27,6 +31,7 @@ use driftline_operators::model::runtime;
 #[derive(Clone, Copy, ValueEnum)]
 enum Pipeline {
     Tide,
+    Battery,
 }
 
 /// Trains a pipeline's encoder on your files or on simulated streams, and writes a model folder for driftline.
@@ -79,6 +84,8 @@ fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let corpus = match pipeline {
         Pipeline::Tide if files.is_empty() => tide::simulated_corpus(*streams, *seed),
         Pipeline::Tide => tide::recorded_corpus(files, tables)?,
+        Pipeline::Battery if files.is_empty() => battery::simulated_corpus(*streams, *seed),
+        Pipeline::Battery => battery::recorded_corpus(files, tables)?,
     };
     let model = train::train(&corpus, steps.unwrap_or_else(|| train::fitting_steps(&corpus)), *seed, out)?;
     println!("wrote model {} to {}", model.hash, out.display());

@@ -51,6 +51,12 @@ pub fn read(paths: &[PathBuf], options: &TableOptions, domain: &dyn Domain) -> a
     Ok(series)
 }
 
+/// How a manifest names these files.
+pub fn source(paths: &[PathBuf]) -> String {
+    let names: Vec<_> = paths.iter().filter_map(|path| path.file_name()).map(|name| name.to_string_lossy()).collect();
+    format!("the files {}", names.join(", "))
+}
+
 /// Holds out every fourth stream that is long enough or, where there are few, the last quarter of each.
 pub fn split(series: Vec<Steps>) -> anyhow::Result<Split> {
     let mut split = Split { training: Vec::new(), held_out: Vec::new() };

@@ -50,8 +50,7 @@ pub fn simulated_corpus(gauges: usize, seed: u64) -> Corpus {
 /// The user's own gauges. The fault tests keep what they suspect out of the codebook.
 pub fn recorded_corpus(paths: &[PathBuf], options: &TableOptions) -> anyhow::Result<Corpus> {
     let split = records::split(records::read(paths, options, &Tide)?)?;
-    let names: Vec<_> = paths.iter().filter_map(|path| path.file_name()).map(|name| name.to_string_lossy()).collect();
-    Ok(corpus(format!("the files {}", names.join(", ")), split.training.len(), split))
+    Ok(corpus(records::source(paths), split.training.len(), split))
 }
 
 fn corpus(source: String, sound_count: usize, Split { training, held_out }: Split) -> Corpus {
@@ -67,6 +66,7 @@ fn corpus(source: String, sound_count: usize, Split { training, held_out }: Spli
         sound_count,
         training,
         held_out,
+        labels: None,
     }
 }
 

@@ -65,6 +65,13 @@ impl GraphBuilder {
         self.node(operator, &std::iter::once(input).chain(&lists).collect::<Vec<_>>(), &[])
     }
 
+    pub fn transpose(&mut self, input: &Value, axes: &[i64]) -> Value {
+        let output = self.node("Transpose", &[input], &[]);
+        let order = proto::Attribute { name: "perm".into(), int: None, ints: axes.into(), kind: proto::INTS_ATTRIBUTE };
+        self.graph.node.last_mut().expect("one was just added").attribute.push(order);
+        output
+    }
+
     pub fn finish(self, name: &str) -> Vec<u8> {
         let model = proto::Model {
             ir_version: IR_VERSION,
@@ -86,6 +93,7 @@ impl GraphBuilder {
         let attribute = |&(name, value): &(&str, i64)| proto::Attribute {
             name: name.into(),
             int: Some(value),
+            ints: Vec::new(),
             kind: proto::INT_ATTRIBUTE,
         };
         self.graph.node.push(proto::Node {

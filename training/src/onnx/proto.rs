@@ -5,8 +5,9 @@ use prost::Message;
 /// Values of `TensorProto.DataType`.
 pub const FLOAT: i32 = 1;
 pub const INT64: i32 = 7;
-/// A value of `AttributeProto.AttributeType`.
+/// Values of `AttributeProto.AttributeType`.
 pub const INT_ATTRIBUTE: i32 = 2;
+pub const INTS_ATTRIBUTE: i32 = 7;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Model {
@@ -59,6 +60,8 @@ pub struct Attribute {
     /// Optional, so that a zero is written: ONNX tells it from an absent value.
     #[prost(int64, optional, tag = "3")]
     pub int: Option<i64>,
+    #[prost(int64, repeated, tag = "8")]
+    pub ints: Vec<i64>,
     #[prost(int32, tag = "20")]
     pub kind: i32,
 }

@@ -23,21 +23,28 @@ from harness.feeds import Messages
 from harness.signing import Actor
 from harness.tools import driftline, free_port, parse, wait_for
 
-COMPARED = ("alerts", "verdicts", "scores", "jobs", "rejected")
+COMPARED = ("alerts", "verdicts", "scores", "assessments", "jobs", "rejected")
 INCIDENTS = ("surge", "stuck", "offset", "spikes")
+CELL_INCIDENTS = ("rest", "cold", "gain", "creep", "replay", "noise")
 SIGNATURE = re.compile(rb',"signature":"\w{128}"')
 STREAMS = 12
 DAYS_PER_KILL = 2
 FORGED_SHARE = 0.002
 
 
-def make_feed(folder: Path, kills: int, rng: random.Random) -> tuple[str, Messages]:
+def make_feed(folder: Path, pipeline: str, kills: int, rng: random.Random) -> tuple[str, Messages]:
     """The key registry, and signed messages with a few altered ones among them."""
     days = 50 + DAYS_PER_KILL * kills
-    events = [f"--event={rng.choice(INCIDENTS)}@{day}+12" for day in range(35, days - 3, 25)]
-    table = driftline("simulate", "--streams", STREAMS, "--days", days, "--seed", rng.randrange(2**32), *events).stdout
-    registry = driftline("keygen", "--actor", "coast", cwd=folder).stdout
-    options = ["--pipeline", "tide", "--actor", "coast", "--batch", 10, "--print", "-"]
+    if pipeline == "battery":
+        # A cycle has more readings than a gauge's day.
+        cycles = days // 2
+        script = [f"--cycles={cycles}", *(f"--event={rng.choice(CELL_INCIDENTS)}@{at}" for at in range(8, cycles, 6))]
+    else:
+        script = [f"--days={days}", *(f"--event={rng.choice(INCIDENTS)}@{day}+12" for day in range(35, days - 3, 25))]
+    script += ["--pipeline", pipeline, f"--streams={STREAMS}", f"--seed={rng.randrange(2**32)}"]
+    table = driftline("simulate", *script).stdout
+    registry = driftline("keygen", "--actor", "coast", "--pipeline", pipeline, cwd=folder).stdout
+    options = ["--pipeline", pipeline, "--actor", "coast", "--batch", 10, "--print", "-"]
     messages = []
     for line in driftline("publish", *options, stdin=table, cwd=folder).stdout.encode().splitlines():
         messages.append((parse(line)["stream"], line))
@@ -183,6 +190,7 @@ class Tormentor:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/chaos", description=__doc__)
+    parser.add_argument("--pipeline", choices=["tide", "battery"], default="tide")
     parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0, help="picks the feed, the moments and the process counts")
     parser.add_argument("--sabotage", choices=["repeat", "lose"], help="break recovery once, to see this test fail")
@@ -190,14 +198,14 @@ def main() -> int:
     rng = random.Random(arguments.seed)
 
     with tempfile.TemporaryDirectory() as scratch, Broker(Path(scratch, "kafka")) as broker:
-        registry, messages = make_feed(Path(scratch), arguments.kills, rng)
-        with Deployment(broker, Path(scratch, "calm")) as calm:
+        registry, messages = make_feed(Path(scratch), arguments.pipeline, arguments.kills, rng)
+        with Deployment(broker, Path(scratch, "calm"), arguments.pipeline) as calm:
             (calm.folder / "keys.toml").write_text(registry)
             calm.send(messages)
             calm.start().ready()
             calm.settle(seconds=900)
             expected = seen(calm)
-        with Deployment(broker, Path(scratch, "stormy")) as stormy:
+        with Deployment(broker, Path(scratch, "stormy"), arguments.pipeline) as stormy:
             (stormy.folder / "keys.toml").write_text(registry)
             tormentor = Tormentor(stormy, registry, messages, rng)
             try:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import shutil
 import signal
 from datetime import UTC, datetime, timedelta
@@ -34,7 +35,7 @@ def rerun_everything(site):
 
 def seconds_apart(chain, count, start):
     times = (start + timedelta(seconds=second) for second in range(count))
-    return [chain.sign([{"timestamp": time.isoformat(), "level": time.second / 100}]) for time in times]
+    return [chain.sign([{"timestamp": time.isoformat(), "level": math.sin(time.timestamp() / 7000)}]) for time in times]
 
 
 def test_keys_rotate_without_a_restart(site, story):

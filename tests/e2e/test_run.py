@@ -90,7 +90,7 @@ def test_the_readme_s_way_from_keygen_to_verdicts(site):
     (site.folder / "config.toml").write_text(text.replace('"driftline"', json.dumps(site.prefix)))
     (site.folder / "keys.toml").write_text(driftline("keygen", "--actor", "h7", cwd=site.folder).stdout)
     assert (site.folder / "h7.key").stat().st_mode & 0o077 == 0
-    assert "0 of the 10 topics" in driftline("check", cwd=site.folder).stdout
+    assert "0 of the 11 topics" in driftline("check", cwd=site.folder).stdout
     (site.folder / "in.csv").write_text(driftline("simulate", "--event", "stuck@40").stdout)
     driftline("publish", "--pipeline", "tide", "--actor", "h7", "--config", "config.toml", "in.csv", cwd=site.folder)
     site.start()

@@ -57,9 +57,9 @@ impl History {
     }
 
     /// The features of the last `count` steps that were judged, if that many are retained.
-    pub fn last_judged(&self, count: usize, manifest: &Manifest) -> Option<Vec<f32>> {
-        let (end, width) = (self.earlier.len() + self.judged, manifest.inputs.len());
-        Some(self.all_steps().features[end.checked_sub(count)? * width..end * width].into())
+    pub fn last_judged(&self, count: usize) -> Option<Vec<f32>> {
+        let end = self.earlier.len() + self.judged;
+        Some(self.all_steps().slice(end.checked_sub(count)?..end).features)
     }
 
     pub fn purpose(&self) -> Purpose {
@@ -78,11 +78,9 @@ impl History {
         let (at_hand, width) = (manifest.memory().max(manifest.window), manifest.inputs.len());
         let surplus = self.encoded.saturating_sub(at_hand);
         if surplus >= STRIDES_BETWEEN_TRIMS * manifest.stride {
-            let all = self.all_steps();
             let end = self.earlier.len() + surplus;
             let start = end.saturating_sub(manifest.memory().min(manifest.window) + RECENT_WINDOWS * manifest.stride);
-            let features = all.features[start * width..end * width].to_vec();
-            self.earlier = Arc::new(Steps { features, quality: all.quality[start..end].to_vec() });
+            self.earlier = Arc::new(self.all_steps().slice(start..end));
             self.steps.discard_oldest(surplus);
             self.steps.features.shrink_to((self.steps.len() + (STRIDES_BETWEEN_TRIMS + 1) * manifest.stride) * width);
             [&mut self.encoded, &mut self.pooled, &mut self.judged].into_iter().for_each(|count| *count -= surplus);

@@ -20,6 +20,26 @@ pub fn decode<'a, State: Deserialize<'a>>(bytes: &'a [u8]) -> Result<State, Stor
     rmp_serde::from_slice(bytes).map_err(|error| StoredError(error.to_string()))
 }
 
+/// A version byte, then the state.
+pub fn encode_versioned(version: u8, state: &impl Serialize) -> Vec<u8> {
+    append(vec![version], state)
+}
+
+/// `what` is what to call the state in an error.
+pub fn decode_versioned<'a, State: Deserialize<'a>>(
+    what: &str,
+    version: u8,
+    bytes: &'a [u8],
+) -> Result<State, StoredError> {
+    match bytes.split_first() {
+        Some((found, state)) if *found == version => decode(state),
+        Some((other, _)) => {
+            Err(StoredError(format!("{what} state has version {other}, and this build reads {version}")))
+        }
+        None => Err(StoredError(format!("{what} state is empty"))),
+    }
+}
+
 /// For `#[serde(with = "rows")]` on a sequence of plain numbers: their raw bytes, which are exact and fast to read.
 pub mod rows {
     use bytemuck::Pod;

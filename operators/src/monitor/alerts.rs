@@ -12,7 +12,11 @@ pub(super) fn alert_id(subject: Subject, kind: AlertKind, episode: Episode) -> S
 
 impl Monitor {
     pub(super) fn is_open(&self, kind: AlertKind) -> bool {
-        self.open.iter().any(|(open, _)| *open == kind)
+        self.firing(kind).is_some()
+    }
+
+    pub(super) fn firing(&self, kind: AlertKind) -> Option<Episode> {
+        self.open.iter().find(|(open, _)| *open == kind).map(|(_, episode)| *episode)
     }
 
     pub(super) fn announce(

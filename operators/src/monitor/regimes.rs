@@ -2,10 +2,11 @@
 
 use super::rehearsal::Rehearsal;
 use super::{Context, Monitor};
-use crate::domain::{AlertKind, Survey};
-use crate::episode::{Episode, Transition};
+use crate::domain::{AlertKind, Report, Survey};
+use crate::episode::Episode;
 use crate::model::Manifest;
 use crate::record::{Cause, rounded};
+use crate::shift::Shift;
 use crate::time::{Time, YEAR};
 
 /// A shift has no end to wait for, so its alert resolves after this many strides.
@@ -22,24 +23,22 @@ impl Monitor {
         self.rehearsal = self.start_rehearsal(&survey, &pipeline.model.manifest);
 
         let stride = pipeline.model.manifest.stride as Time * pipeline.profile().step;
-        let open = self.open.iter().find(|(kind, _)| *kind == AlertKind::Regime).map(|(_, episode)| *episode);
+
         let budget = pipeline.settings.regime_alerts_per_year * stride as f64 / YEAR as f64;
 
-        // A shift that is found while an alert is open is part of that alert.
-        let found = self.shifts.push(&survey, budget).filter(|_| open.is_none());
-        if let Some(episode) = open.filter(|episode| self.newest - episode.fired >= SHIFT_ALERT_STRIDES * stride) {
-            self.announce(AlertKind::Regime, Transition::Resolved, episode, Cause::Settled, context);
-        } else if let Some(found) = found {
-            let episode = Episode { onset: self.newest - found.surveys as Time * stride, fired: self.newest };
-            let [score, threshold, change] = [found.nats, found.threshold, found.size.exp_m1()].map(rounded);
-            let cause = Cause::Shift { score, threshold, r#trait: survey.traits[found.index].name, change };
-            self.announce(AlertKind::Regime, Transition::Fired, episode, cause, context);
+        let found = self.shifts.push(&survey, budget);
+        let has_settled = |episode: Episode| self.newest - episode.fired >= SHIFT_ALERT_STRIDES * stride;
+        if self.firing(AlertKind::Regime).is_some_and(has_settled) {
+            self.publish(Report::Settled, context);
+        } else if let Some(Shift { index, surveys, size, nats, threshold }) = found {
+            let (onset, name) = (self.newest - surveys as Time * stride, survey.traits[index].name);
+            self.publish(Report::Shift { onset, name, change: size.exp_m1(), score: nats, threshold }, context);
         }
     }
 
     fn start_rehearsal(&self, survey: &Survey, manifest: &Manifest) -> Option<Rehearsal> {
         let (change, embedding) = (self.lens.wanted(survey)?, self.pool.window_if_clear(manifest)?);
-        let features = self.history.last_judged(Rehearsal::steps(manifest), manifest)?;
+        let features = self.history.last_judged(Rehearsal::steps(manifest))?;
         Some(Rehearsal::new(change, features, &embedding, manifest))
     }
 

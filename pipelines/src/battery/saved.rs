@@ -8,15 +8,9 @@ use super::front_end::BatteryFrontEnd;
 const VERSION: u8 = 1;
 
 pub fn save(front_end: &BatteryFrontEnd) -> Vec<u8> {
-    [&[VERSION], &stored::encode(front_end)[..]].concat()
+    stored::encode_versioned(VERSION, front_end)
 }
 
 pub fn restore(saved: &[u8]) -> Result<BatteryFrontEnd, StoredError> {
-    match saved.split_first() {
-        Some((&VERSION, state)) => stored::decode(state),
-        Some((other, _)) => {
-            Err(StoredError(format!("battery state has version {other}, and this build reads {VERSION}")))
-        }
-        None => Err(StoredError("battery state is empty".into())),
-    }
+    stored::decode_versioned("battery", VERSION, saved)
 }

@@ -19,7 +19,7 @@ use serde_json::{Map, Value, json};
 
 use self::inverse::WINDOWS;
 use self::neighbours::{Panel, Recent};
-use self::rivals::Rival;
+use self::rivals::{Rival, residual};
 use self::weather::Weather;
 use super::evidence::Evidence;
 use super::{LEVEL, PROFILE};
@@ -168,13 +168,13 @@ fn without_fault(
 }
 
 fn newest_residual(evidence: &Evidence) -> Option<f64> {
-    Some(evidence.samples.last()?.detided() - evidence.usual.mean_level)
+    Some(residual(evidence, evidence.samples.last()?))
 }
 
 /// The lowest and highest residual since `onset`, if the readings went notably far to both sides of the tide.
 fn swing(evidence: &Evidence, onset: Time) -> Option<(f64, f64)> {
     let samples = evidence.samples.iter().filter(|sample| sample.time >= onset);
-    let residuals = samples.map(|sample| sample.detided() - evidence.usual.mean_level);
+    let residuals = samples.map(|sample| residual(evidence, sample));
     let (low, high) = residuals.fold((0.0_f64, 0.0_f64), |(low, high), next| (low.min(next), high.max(next)));
     (high.min(-low) >= evidence.usual.residual).then_some((low, high))
 }

@@ -60,7 +60,7 @@ fn span_of(samples: &[Sample], first: usize, last: usize) -> Span {
     Span { from: samples[first].time, to: samples[last].time }
 }
 
-fn residual(evidence: &Evidence, sample: &Sample) -> f64 {
+pub fn residual(evidence: &Evidence, sample: &Sample) -> f64 {
     sample.detided() - evidence.usual.mean_level
 }
 

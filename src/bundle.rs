@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
+use driftline_operators::governance::Governance;
+use driftline_operators::governance::reference::READING;
 use driftline_operators::mining::proposal::account;
 use driftline_operators::model::{self, Encoder, Manifest, Model, sha256_hex};
 use driftline_operators::neighbours::Neighbours;
@@ -36,6 +38,8 @@ struct PipelineEntry {
     settings: Settings,
     #[serde(default, skip_serializing_if = "Neighbours::is_empty")]
     neighbours: Neighbours,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    governance: Option<Governance>,
     #[serde(flatten)]
     lineage: Lineage,
 }
@@ -94,10 +98,13 @@ impl Bundle {
                 audience: (pipeline.attestation == Attestation::Signed).then(|| config.audience(name)),
                 settings: pipeline.settings((kind.domain)().settings()),
                 neighbours: pipeline.neighbours.clone(),
+                governance: Some(pipeline.governance()),
                 lineage: Lineage::new(model.map(&mut add)),
             });
         }
-        Self::assemble(&root, files)
+        let bundle = Self::assemble(&root, files)?;
+        bundle.setup.pipelines.iter().try_for_each(|pipeline| check_cross_references(pipeline))?;
+        Ok(bundle)
     }
 
     /// Of `files`, it keeps those that `root` names.
@@ -119,14 +126,25 @@ impl Bundle {
         ensure!(root.format == FORMAT, "the setup has format {}, and this build reads format {FORMAT}", root.format);
         let registry = Registry::parse(str::from_utf8(&fetch(&root.keys)?)?).map_err(|error| anyhow!(error))?;
         let (mut pipelines, mut topics) = (Vec::new(), Vec::new());
-        for PipelineEntry { name, kind, topic, audience, settings, neighbours, lineage } in root.pipelines.clone() {
+        for PipelineEntry { name, kind, topic, audience, settings, neighbours, governance, lineage } in
+            root.pipelines.clone()
+        {
             let files: BTreeSet<_> = lineage.hashes().collect();
             let files = files.into_iter().map(|hash| Ok((hash, fetch(hash)?))).collect::<Result<BTreeMap<_, _>>>()?;
             let [manifest, codebook, onnx] = lineage.model.each_ref().map(|hash| &files[hash]);
             let domain =
                 (driftline_pipelines::kind(&kind).with_context(|| format!("no kind is named {kind:?}"))?.domain)();
             let model = Model::from_files(manifest, codebook, onnx.to_vec().into())?;
-            pipelines.push(Arc::new(Pipeline { name, audience, kind, domain, model, settings, neighbours }));
+            pipelines.push(Arc::new(Pipeline {
+                name,
+                audience,
+                kind,
+                domain,
+                model,
+                settings,
+                neighbours,
+                governance,
+            }));
             topics.push(topic);
         }
         Ok(Self {
@@ -220,4 +238,15 @@ impl Bundle {
             "proposal": lineage.proposal.as_ref().map(describe).transpose()?,
         }))
     }
+}
+
+/// One that could never compare anything would look as if all were well.
+fn check_cross_references(pipeline: &Pipeline) -> Result<()> {
+    let channels = pipeline.channel_names();
+    for (name, reference) in pipeline.governance.iter().flat_map(|rules| &rules.cross_references) {
+        let is_read = !reference.reads(READING) || reference.numbers().iter().all(|field| channels.contains(field));
+        let problem = format!("`pipelines.{}.cross_references.{name}.field`: readings do not have it", pipeline.name);
+        ensure!(is_read, usage(problem, format!("set it to one of: {}", channels.join(", "))));
+    }
+    Ok(())
 }

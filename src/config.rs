@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use driftline_client::{PublicKey, SecretKey, check_name};
+use driftline_operators::governance::Governance;
+use driftline_operators::governance::reference::CrossReference;
 use driftline_operators::mining::schedule::Policy;
 use driftline_operators::neighbours::Neighbours;
 use driftline_operators::pipeline::Settings;
@@ -117,10 +119,17 @@ pub struct PipelineConfig {
     pub max_streams: Option<u64>,
     pub scores: Option<bool>,
     pub neighbours: Neighbours,
+    pub probation: Option<u32>,
+    pub cross_references: BTreeMap<String, CrossReference>,
     pub mining: Policy,
 }
 
 impl PipelineConfig {
+    pub fn governance(&self) -> Governance {
+        let probation = self.probation.unwrap_or(Governance::default().probation);
+        Governance { probation, unstable_psi: self.mining.psi, cross_references: self.cross_references.clone() }
+    }
+
     pub fn settings(&self, usual: Settings) -> Settings {
         let span = |count: Option<f64>, unit: Time| count.map(|count| (count * unit as f64) as Time);
         Settings {
@@ -281,6 +290,14 @@ impl Config {
                 "driftline already uses it",
                 "give each pipeline a topic of its own",
             )?;
+            require(pipeline.probation <= Some(100), &key("probation"), "more than are kept", "set it from 0 to 100")?;
+            for (title, CrossReference { events, tolerance, within_minutes, .. }) in &pipeline.cross_references {
+                let key = |key| format!("pipelines.{name}.cross_references.{title}.{key}");
+                require(!events.is_empty(), &key("events"), "it is empty", "list types of event, or \"reading\"")?;
+                require(*tolerance >= 0.0, &key("tolerance"), "out of range", "set it to 0 or more")?;
+                let in_range = (0.0..=1e6).contains(within_minutes);
+                require(in_range, &key("within_minutes"), "out of range", "set it from 0 to 1000000")?;
+            }
             let numbers = [
                 ("novelty_alerts_per_year", pipeline.novelty_alerts_per_year, 0.001),
                 ("regime_alerts_per_year", pipeline.regime_alerts_per_year, 0.001),

@@ -13,17 +13,22 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
+from itertools import zip_longest
 from pathlib import Path
 
 from confluent_kafka import TopicPartition
 
+from harness import supply_chain
 from harness.broker import Broker
 from harness.deployment import Deployment, Process
 from harness.feeds import Messages
 from harness.signing import Actor
+from harness.supply_chain import FACTORY, PLANT, ROAD, WITNESSES, event
 from harness.tools import driftline, free_port, parse, wait_for
 
-COMPARED = ("alerts", "verdicts", "scores", "assessments", "jobs", "rejected")
+COMPARED = ("alerts", "verdicts", "scores", "assessments", "jobs", "rejected", "quarantine")
+# Whether a disposition is withheld, and which rules stand behind it, depends on where epochs are cut. The audit checks those.
+FLEET_WIDE = ("disposition", "withheld", "summary", "motifs", "signature")
 INCIDENTS = ("surge", "stuck", "offset", "spikes")
 CELL_INCIDENTS = ("rest", "cold", "gain", "creep", "replay", "noise")
 SIGNATURE = re.compile(rb',"signature":"\w{128}"')
@@ -50,7 +55,41 @@ def make_feed(folder: Path, pipeline: str, kills: int, rng: random.Random) -> tu
         messages.append((parse(line)["stream"], line))
         if rng.random() < FORGED_SHARE:
             messages.append((messages[-1][0], line.replace(b'"seq":', b'"seq":1')))
+    if pipeline == "battery":
+        return registry + supply_chain.registry(pipeline), interleaved(messages, recycling(cycles), rng)
     return registry, messages
+
+
+def recycling(cycles: int) -> Messages:
+    """More cells, which change hands. The recycler lies about two of them."""
+    script, stories = supply_chain.Script(), []
+    for number, stretches in enumerate(supply_chain.cells("--streams=4", f"--cycles={cycles}", "--seed=1").values()):
+        cell, sold, true = f"lot-{number}", len(stretches) // 4, len(stretches) // 3 if number < 2 else len(stretches)
+        script.test("maker", cell, stretches[:sold], FACTORY, *WITNESSES)
+        script.test("recycler", cell, stretches[sold : sold + 1], PLANT, *WITNESSES)
+        script.say("maker", cell, event("custody", stretches[sold - 1], to="recycler"))
+        script.test("recycler", cell, stretches[sold + 1 : true], PLANT, *WITNESSES)
+        for stretch in stretches[true:]:
+            for witness in WITNESSES:
+                script.trace(witness, cell, [stretch], ROAD)
+            script.test("recycler", cell, [stretch], PLANT)
+        script.say("maker", cell, event("outcome", stretches[-1], outcome="sound"))
+        stories.append(script.take())
+    return [message for turn in zip_longest(*stories) for message in turn if message]
+
+
+def interleaved(first: Messages, second: Messages, rng: random.Random) -> Messages:
+    turns = [iter(first)] * len(first) + [iter(second)] * len(second)
+    rng.shuffle(turns)
+    return [next(turn) for turn in turns]
+
+
+def prepare(site: Deployment, registry: str) -> None:
+    (site.folder / "keys.toml").write_text(registry)
+    if site.pipeline == "battery":
+        site.configure("pipelines.battery", probation=0)
+        site.configure("pipelines.battery.mining", psi=0)
+        site.configure("pipelines.battery.cross_references.whereabouts", **supply_chain.WHEREABOUTS)
 
 
 def seen(site: Deployment) -> Counter[str]:
@@ -58,10 +97,15 @@ def seen(site: Deployment) -> Counter[str]:
         # A rejection names its topic and offset, which differ between the runs.
         if topic == "rejected":
             return f"{topic} {parse(value)['sha256']}"
+        if topic == "assessments":
+            return f"{topic} {parse(value) | dict.fromkeys(FLEET_WIDE)}"
         # So does the key that signs.
         return f"{topic} {hashlib.sha256(SIGNATURE.sub(b'', value)).hexdigest()}"
 
-    return Counter(identity(topic, value) for topic in COMPARED for value in site.broker.read(site.topic(topic)))
+    found = Counter(identity(topic, value) for topic in COMPARED for value in site.broker.read(site.topic(topic)))
+    found.update(f"excluded {name}" for name, actor in site.actors().items() if actor["standing"] == "excluded")
+    fleet = site.command("ctl", "fleet", "--pipeline", site.pipeline)
+    return found + Counter(f"fleet {fleet[view]}" for view in ("occupancy", "motifs"))
 
 
 def audited(site: Deployment) -> str:
@@ -200,13 +244,13 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch, Broker(Path(scratch, "kafka")) as broker:
         registry, messages = make_feed(Path(scratch), arguments.pipeline, arguments.kills, rng)
         with Deployment(broker, Path(scratch, "calm"), arguments.pipeline) as calm:
-            (calm.folder / "keys.toml").write_text(registry)
+            prepare(calm, registry)
             calm.send(messages)
             calm.start().ready()
             calm.settle(seconds=900)
             expected = seen(calm)
         with Deployment(broker, Path(scratch, "stormy"), arguments.pipeline) as stormy:
-            (stormy.folder / "keys.toml").write_text(registry)
+            prepare(stormy, registry)
             tormentor = Tormentor(stormy, registry, messages, rng)
             try:
                 tormentor.run(arguments.kills, arguments.sabotage)

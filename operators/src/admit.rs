@@ -3,15 +3,17 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use driftline_client::{BatchVerifier, Claim, Decoder, Digest, KeyError, Link, MESSAGE_TAG, PublicKey, Readings};
+use driftline_client::{BatchVerifier, Claim, Decoder, Digest, KeyError, Link, MESSAGE_TAG, Readings};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use crate::feed::{Content, Epoch};
+use crate::governance::Actor;
+use crate::governance::said::Said;
 use crate::output::{Output, Reason, Refusal, Rejection};
 use crate::pipeline::Pipeline;
-use crate::registry::Registry;
+use crate::registry::{self, Registry};
 use crate::time::Time;
 
 /// Readings on their way to the worker that owns their stream.
@@ -25,16 +27,18 @@ pub struct Delivery {
     pub stream: String,
     pub wall_time: Time,
     /// The actor whose signature was verified.
-    pub signed: Option<(String, Link)>,
+    pub signed: Option<(Actor, Link)>,
+    pub is_witness: bool,
     /// For the stream's Merkle tree. A table's row has none.
     pub leaf: Option<Digest>,
     pub readings: Readings,
+    pub said: Option<Box<Said>>,
 }
 
 /// A signature that has yet to be checked against `untried` of its actor's keys, starting with the one at `key`.
 struct Unverified<'a> {
     signature: [u8; 64],
-    keys: &'a [PublicKey],
+    actor: &'a registry::Actor,
     key: usize,
     untried: usize,
 }
@@ -43,7 +47,7 @@ pub struct Admission {
     decoder: Decoder,
     verifier: BatchVerifier,
     /// For actors with several keys, the one that verified last, so that rotation does not look like forgery.
-    likely_key: HashMap<String, usize>,
+    likely_key: HashMap<Actor, usize>,
 }
 
 impl Admission {
@@ -65,8 +69,10 @@ impl Admission {
                 stream: String::new(),
                 wall_time: epoch.input.wall_time,
                 signed: None,
+                is_witness: false,
                 leaf: None,
                 readings: Readings::default(),
+                said: None,
             };
             let checked = match &entry.content {
                 Content::Message => {
@@ -103,9 +109,19 @@ impl Admission {
         let message = self.decoder.decode(bytes)?;
         let stream = message.stream()?;
         delivery.stream.push_str(stream);
+        let may_hold = |name: &str| {
+            pipeline.audience.is_none() || registry.actor(name).is_some_and(|it| it.may_hold(&pipeline.name, stream))
+        };
+        let read_body = |delivery: &mut Delivery| {
+            delivery.readings = message.readings(channels)?;
+            if let Some(rules) = &pipeline.governance {
+                delivery.said = Said::read(rules, &message, (channels, &delivery.readings), may_hold)?;
+            }
+            Ok::<_, Refusal>(())
+        };
         let Some(audience) = &pipeline.audience else {
             delivery.leaf = Some(Sha256::digest(bytes).into());
-            delivery.readings = message.readings(channels)?;
+            read_body(delivery)?;
             return Ok(None);
         };
 
@@ -129,11 +145,12 @@ impl Admission {
             let detail = "`leaf_hash` does not match: the message was altered, or was not hashed in RFC 8785 form";
             return Err(Reason::BadHash.because(detail));
         }
-        delivery.readings = message.readings(channels)?;
-        (delivery.signed, delivery.leaf) = (Some((name.to_owned(), seal.link)), Some(seal.link.leaf_hash));
-        let keys = &actor.grant.public_keys[..];
+        read_body(delivery)?;
+        (delivery.signed, delivery.leaf) = (Some((actor.name.clone(), seal.link)), Some(seal.link.leaf_hash));
+        delivery.is_witness = actor.grant.witness;
+        let keys = &actor.keys;
         let key = if keys.len() > 1 { self.likely_key.get(name).map_or(0, |key| key % keys.len()) } else { 0 };
-        Ok(Some(Unverified { signature: seal.signature, keys, key, untried: keys.len() }))
+        Ok(Some(Unverified { signature: seal.signature, actor, key, untried: keys.len() }))
     }
 
     /// Tries one key for each signature, and returns those that failed and have another to try.
@@ -143,27 +160,30 @@ impl Admission {
         admitted: &mut Vec<Delivery>,
         output: &mut Output,
     ) -> Vec<(Delivery, Unverified<'a>)> {
-        fn signer(delivery: &Delivery) -> &(String, Link) {
+        fn signer(delivery: &Delivery) -> &(Actor, Link) {
             delivery.signed.as_ref().expect("only signed messages await verification")
         }
         let claim = |(delivery, pending): &(Delivery, Unverified<'a>)| {
-            Claim::new(&pending.keys[pending.key], MESSAGE_TAG, &signer(delivery).1.leaf_hash, &pending.signature)
+            Claim::new(&pending.actor.keys[pending.key], MESSAGE_TAG, &signer(delivery).1.leaf_hash, &pending.signature)
         };
         let verdicts = self.verifier.verify(&unverified.iter().map(claim).collect::<Vec<_>>());
         let mut again = Vec::new();
         for ((delivery, pending), holds) in unverified.into_iter().zip(verdicts) {
-            let Unverified { keys, key, untried, .. } = pending;
-            if holds {
+            let Unverified { actor: registry::Actor { name, grant, keys, .. }, key, untried, .. } = pending;
+            if holds && key >= grant.public_keys.len() {
+                let detail =
+                    format!("signed with a revoked key of {name:?}: give the device a new one, or find the thief");
+                output.rejections.push(rejection(delivery, Reason::RevokedKey.because(detail)));
+            } else if holds {
                 if untried < keys.len() {
-                    self.likely_key.insert(signer(&delivery).0.clone(), key);
+                    self.likely_key.insert(name.clone(), key);
                 }
                 admitted.push(delivery);
             } else if untried > 1 {
                 again.push((delivery, Unverified { key: (key + 1) % keys.len(), untried: untried - 1, ..pending }));
             } else {
                 let detail = format!(
-                    "not signed by any registered key of {:?}: forged, or its key is missing from the registry",
-                    signer(&delivery).0
+                    "not signed by any registered key of {name:?}: forged, or its key is missing from the registry"
                 );
                 output.rejections.push(rejection(delivery, Reason::BadSignature.because(detail)));
             }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use driftline_client::{Digest, Link};
 use serde::{Deserialize, Serialize};
 
+use crate::keep;
 use crate::output::{Reason, Refusal};
 
 /// Repeats and forks can be told apart for this many of a chain's latest messages. Older ones are stale.
@@ -51,13 +52,6 @@ struct Chain {
     forks: VecDeque<Digest>,
 }
 
-fn remember<T>(memory: &mut VecDeque<T>, item: T) {
-    if memory.len() == REMEMBERED_LINKS {
-        memory.pop_front();
-    }
-    memory.push_back(item);
-}
-
 fn broken(link: &Link, neighbour: &str) -> Outcome {
     let detail =
         format!("seq {} does not link to {neighbour}; a device that lost its place should begin a new chain", link.seq);
@@ -74,7 +68,7 @@ impl Chain {
             self.compare_with_past(link)
         };
         if matches!(outcome, Outcome::Accepted | Outcome::AfterGap(_)) {
-            remember(&mut self.accepted, Known { seq: link.seq, leaf_hash: link.leaf_hash });
+            keep(&mut self.accepted, Known { seq: link.seq, leaf_hash: link.leaf_hash }, REMEMBERED_LINKS);
         }
         if self.gaps.len() > OPEN_GAPS {
             self.gaps.remove(0);
@@ -119,7 +113,7 @@ impl Chain {
         match self.accepted.iter().rev().find(|known| known.seq == seq) {
             Some(first) if first.leaf_hash == link.leaf_hash || self.forks.contains(&link.leaf_hash) => Outcome::Repeat,
             Some(_) => {
-                remember(&mut self.forks, link.leaf_hash);
+                keep(&mut self.forks, link.leaf_hash, REMEMBERED_LINKS);
                 let detail = format!(
                     "another message was signed for seq {seq} and stands; is the key or chain used by two devices?"
                 );
@@ -148,6 +142,19 @@ impl Chains {
     /// Keeps little more than it takes to refuse old messages.
     pub fn shrink(&mut self) {
         self.actors.iter_mut().flat_map(|(_, actor)| actor.chains.values_mut()).for_each(Chain::shrink);
+    }
+
+    /// Whether this chain has forked exactly once. A cloned device forks at every message, and that is one offence.
+    pub fn has_one_fork(&self, actor: &str, link: &Link) -> bool {
+        let own = self.actors.iter().find(|(name, _)| name == actor);
+        own.and_then(|(_, own)| own.chains.get(&link.chain)).is_some_and(|chain| chain.forks.len() == 1)
+    }
+
+    /// Whether the message is one that it remembers.
+    pub fn has_seen(&self, actor: &str, link: &Link) -> bool {
+        let own = self.actors.iter().find(|(name, _)| name == actor);
+        let chain = own.and_then(|(_, own)| own.chains.get(&link.chain));
+        chain.is_some_and(|chain| chain.accepted.iter().any(|known| known.leaf_hash == link.leaf_hash))
     }
 
     /// Each actor's newest chain.

@@ -9,6 +9,7 @@ use serde_repr::{Deserialize_repr, Serialize_repr};
 use crate::neighbours::Testimony;
 use crate::pipeline::Settings;
 use crate::planner::{Planner, Round, Trial};
+use crate::record::AlertState;
 use crate::stored::StoredError;
 use crate::time::{Time, rfc3339};
 
@@ -48,6 +49,11 @@ pub trait Domain: Send + Sync {
 
     /// `None` for a domain without physics, whose alerts get no verdict.
     fn verifier(&self) -> Option<Arc<dyn Verifier>>;
+
+    /// For a domain whose streams can be in trouble together.
+    fn overseer(&self) -> Option<Box<dyn Overseer>> {
+        None
+    }
 
     /// What a pipeline has unless its config says otherwise.
     fn settings(&self) -> Settings {
@@ -98,6 +104,41 @@ pub enum Report {
     Shift { onset: Time, name: &'static str, change: f64, score: f64, threshold: f64 },
     /// Resolves it.
     Settled,
+    /// For the domain's [`Overseer`]. Every worker is sent it, so keep these few and small.
+    Notice(Vec<u8>),
+}
+
+/// Watches all of a pipeline's streams at once, through their notices.
+pub trait Overseer {
+    /// Takes an epoch's notices, in order of time and then of stream. Those of a later epoch may be older.
+    ///
+    /// Every few seconds a live engine gives the wall clock too. If `is_last`, no input will follow.
+    fn oversee(&mut self, notices: &[Notice], wall_time: Option<Time>, is_last: bool) -> Vec<FleetAlert>;
+
+    fn save(&self) -> Vec<u8>;
+
+    /// Takes the place of its state with what [`Overseer::save`] wrote, in this release or an earlier one.
+    fn restore(&mut self, saved: &[u8]) -> Result<(), StoredError>;
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notice {
+    pub time: Time,
+    pub stream: String,
+    pub body: Vec<u8>,
+}
+
+/// An alert of the kind `fleet`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FleetAlert {
+    /// Stands as its `stream`. With `fired`, it tells one episode from another.
+    pub name: String,
+    pub state: AlertState,
+    pub onset: Time,
+    pub fired: Time,
+    pub time: Time,
+    /// Its other fields, with a `summary`.
+    pub details: serde_json::Map<String, serde_json::Value>,
 }
 
 /// How a stream behaved over one stride of sound readings. Each survey lists the same things, and all are finite.
@@ -256,6 +297,8 @@ pub enum AlertKind {
     Regime,
     /// It stopped reporting.
     Silence,
+    /// Many streams are in the same trouble.
+    Fleet,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

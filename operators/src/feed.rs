@@ -106,6 +106,8 @@ pub struct Input {
     pub wall_time: Time,
     /// Look for streams that have fallen silent by `wall_time`.
     pub sweep: bool,
+    /// Let streams act on how trust and the fleet now stand. A sweep does that too.
+    pub reconsider: bool,
     /// No input will follow, so readings that wait for earlier ones go on.
     pub last: bool,
     /// Hand back every stream as the epoch leaves it, for a snapshot.

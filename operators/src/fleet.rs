@@ -1,4 +1,4 @@
-//! Fleet-wide views over every stream's latest windows: occupancy of the frozen clusters, and online clusters.
+//! Fleet-wide views over every stream's latest windows: occupancy of the frozen clusters, online clusters and motifs.
 //!
 //! The online clusters are mini-batch k-means with one epoch as the batch. They start at the frozen centroids and
 //! learn beside them; drift is never measured against them. Sums are fixed-point, so the order of additions, and
@@ -7,10 +7,16 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::drift::Divergence;
-use crate::model::{Codebook, Manifest, nearest};
+use crate::governance::Actor;
+use crate::governance::trust::Trust;
+use crate::model::{Codebook, Manifest, Model, nearest};
 use crate::monitor::Assigned;
+use crate::motifs::{Counts, Item};
+use crate::pipeline::Pipeline;
+use crate::record::rounded;
 
 /// How many of each stream's latest windows the views hold. Older ones are retracted.
 pub const FLEET_WINDOWS: usize = 30;
@@ -18,6 +24,9 @@ pub const FLEET_WINDOWS: usize = 30;
 const UNITS_PER_RADIUS: f32 = 1024.0;
 /// An online centroid is the mean of its members and of this many copies of the frozen centroid.
 const ANCHOR_WEIGHT: f64 = 8.0;
+
+/// A cluster with this many times its baseline's share has taken in something new.
+const UNFAMILIAR_GROWTH: f64 = 3.0;
 
 /// A count of windows, followed by the fixed-point sum of their embeddings.
 pub type Mass = Vec<i64>;
@@ -27,6 +36,7 @@ pub type Mass = Vec<i64>;
 pub enum FleetChange {
     Occupancy { diff: isize, cluster: usize, windows: isize },
     Online { diff: isize, cluster: usize, mass: Mass },
+    Item { diff: isize, item: Item, streams: isize },
 }
 
 /// The views' present contents, kept from their changes.
@@ -36,11 +46,16 @@ pub struct FleetView {
     pub occupancy: Vec<isize>,
     /// The online centroids.
     pub centroids: Vec<Vec<f32>>,
+    pub items: Counts,
 }
 
 impl FleetView {
     pub fn new(codebook: &Codebook) -> Self {
-        Self { occupancy: vec![0; codebook.centroids.len()], centroids: codebook.centroids.clone() }
+        Self {
+            occupancy: vec![0; codebook.centroids.len()],
+            centroids: codebook.centroids.clone(),
+            items: Counts::default(),
+        }
     }
 
     /// Takes one epoch's changes, sorted.
@@ -48,6 +63,7 @@ impl FleetView {
         for change in changes {
             match change {
                 FleetChange::Occupancy { diff, cluster, windows } => self.occupancy[*cluster] += diff * windows,
+                FleetChange::Item { diff, item, streams } => self.items.add(item, diff * streams),
                 FleetChange::Online { diff: ..0, cluster, .. } => {
                     self.centroids[*cluster].clone_from(&codebook.centroids[*cluster])
                 }
@@ -73,6 +89,21 @@ impl FleetView {
         (psi - self.occupancy.len() as f64 / separate).max(0.0)
     }
 
+    /// For an operator to read.
+    pub fn describe(&self, pipeline: &Pipeline) -> serde_json::Value {
+        let motif = |(symbols, support)| json!({"symbols": symbols, "support": support});
+        json!({
+            "type": "fleet",
+            "pipeline": pipeline.name,
+            "model": pipeline.model.hash,
+            "psi": rounded(self.excess_psi(&pipeline.model.manifest)),
+            "occupancy": self.occupancy,
+            "online_shifts": Vec::from_iter(self.shifts(&pipeline.model.codebook).map(rounded)),
+            "motifs": Vec::from_iter(self.items.frequent().map(motif)),
+            "rules": self.items.rules(),
+        })
+    }
+
     /// How far each online centroid has moved from its frozen one, in radii.
     pub fn shifts<'a>(&'a self, codebook: &'a Codebook) -> impl Iterator<Item = f64> + 'a {
         let distance =
@@ -87,18 +118,46 @@ struct Member {
     online: usize,
     #[serde(with = "crate::stored::rows")]
     embedding: Vec<i16>,
+    /// Who signed the reading that closed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    actor: Option<Actor>,
+    /// Out of the views, since its actor is excluded or later windows have taken its place.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_aside: bool,
 }
 
-/// One worker's net effect on the views in one epoch, by cluster.
+/// A window's symbol, and who signed it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sign(u16, Option<Actor>);
+
+impl Sign {
+    pub fn is_excluded(&self, trust: &Trust) -> bool {
+        self.1.as_ref().is_some_and(|actor| trust.excludes(actor))
+    }
+
+    /// Those that the views count, oldest first.
+    pub fn symbols(signs: &[Self], trust: &Trust) -> Vec<u16> {
+        let symbols = Vec::from_iter(signs.iter().filter(|sign| !sign.is_excluded(trust)).map(|sign| sign.0));
+        symbols[symbols.len().saturating_sub(FLEET_WINDOWS)..].into()
+    }
+}
+
+/// One worker's net effect on the views in one epoch.
 #[derive(Clone, Debug, Default)]
 pub struct Contribution {
+    /// These two are by cluster.
     pub occupancy: BTreeMap<usize, isize>,
     pub online: BTreeMap<usize, Mass>,
+    pub items: BTreeMap<Item, isize>,
 }
 
 impl Contribution {
     pub fn add_all(&mut self, members: &Members, sign: i64) {
-        members.0.iter().for_each(|member| self.add(member, sign));
+        members.counted().for_each(|member| self.add(member, sign));
+    }
+
+    pub fn add_items<'a>(&mut self, items: impl Iterator<Item = &'a Item>, sign: isize) {
+        items.for_each(|item| *self.items.entry(item.clone()).or_default() += sign);
     }
 
     fn add(&mut self, member: &Member, sign: i64) {
@@ -109,23 +168,70 @@ impl Contribution {
     }
 }
 
-/// The windows that one stream has in the views.
+/// One stream's latest windows from each of its actors. Excluding one brings back those that its own had pushed out.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Members(VecDeque<Member>);
 
 impl Members {
     /// Assigns a new window to the online centroids of `view`, and retracts the one that it pushes out.
-    pub fn push(&mut self, codebook: &Codebook, view: &FleetView, window: Assigned, contribution: &mut Contribution) {
-        if self.0.len() == FLEET_WINDOWS
-            && let Some(expired) = self.0.pop_front()
+    pub fn push(
+        &mut self,
+        (codebook, view): (&Codebook, &FleetView),
+        window: Assigned,
+        actor: Option<Actor>,
+        trust: &Trust,
+        contribution: &mut Contribution,
+    ) {
+        let is_own = |member: &Member| member.actor.is_none() || member.actor == actor;
+        if self.0.iter().filter(|member| is_own(member)).count() >= FLEET_WINDOWS
+            && let Some(expired) = self.0.iter().position(is_own).and_then(|oldest| self.0.remove(oldest))
+            && !expired.is_aside
         {
             contribution.add(&expired, -1);
         }
         let (online, scale) = (nearest(&view.centroids, &window.embedding).0, UNITS_PER_RADIUS / codebook.radius);
         let embedding = window.embedding.iter().map(|value| (value * scale) as i16).collect();
-        let member = Member { frozen: window.cluster, online, embedding };
-        contribution.add(&member, 1);
-        self.0.push_back(member);
+        self.0.push_back(Member { frozen: window.cluster, online, embedding, actor, is_aside: true });
+        self.recount(trust, contribution);
+    }
+
+    fn recount(&mut self, trust: &Trust, contribution: &mut Contribution) {
+        let mut room = FLEET_WINDOWS;
+        for member in self.0.iter_mut().rev() {
+            let counts = room > 0 && !member.actor.as_ref().is_some_and(|actor| trust.excludes(actor));
+            room -= usize::from(counts);
+            if std::mem::replace(&mut member.is_aside, !counts) == counts {
+                contribution.add(member, if counts { 1 } else { -1 });
+            }
+        }
+    }
+
+    /// An excluded actor's windows have steered others' into their online clusters, so those start over.
+    pub fn restart(&mut self, trust: &Trust, contribution: &mut Contribution) {
+        contribution.add_all(self, -1);
+        self.0.iter_mut().for_each(|member| (member.online, member.is_aside) = (member.frozen, true));
+        self.recount(trust, contribution);
+    }
+
+    fn counted(&self) -> impl Iterator<Item = &Member> {
+        self.0.iter().filter(|member| !member.is_aside)
+    }
+
+    pub fn signs(&self) -> Vec<Sign> {
+        self.0.iter().map(|member| Sign(member.frozen as u16, member.actor.clone())).collect()
+    }
+
+    /// Whether most of them lie far from every centroid, or in clusters that have become far more common.
+    pub fn are_unfamiliar(&self, model: &Model, view: &FleetView) -> bool {
+        let (codebook, windows) = (&model.codebook, view.occupancy.iter().sum::<isize>() as f64);
+        let is_unfamiliar = |member: &&Member| {
+            let unit = codebook.radius / UNITS_PER_RADIUS;
+            let embedding = Vec::from_iter(member.embedding.iter().map(|value| f32::from(*value) * unit));
+            let share = view.occupancy[member.frozen] as f64 / windows;
+            share > UNFAMILIAR_GROWTH * model.manifest.baseline.occupancy[member.frozen]
+                || codebook.assign(&embedding).1 > model.manifest.baseline.novelty
+        };
+        2 * self.counted().filter(is_unfamiliar).count() > self.counted().count()
     }
 }
 
@@ -140,7 +246,7 @@ mod tests {
         let (manifest, mut rng) =
             (Manifest::for_tests(7, &[1.0 / 24.0; 24]), rand_chacha::ChaCha8Rng::seed_from_u64(1));
         let mut excess = |streams: usize, clusters_seen: usize| {
-            let mut view = FleetView { occupancy: vec![0; 24], centroids: Vec::new() };
+            let mut view = FleetView { occupancy: vec![0; 24], centroids: Vec::new(), items: Counts::default() };
             // Overlapping windows stay in one cluster for a few strides.
             (0..streams * FLEET_WINDOWS / 3).for_each(|_| view.occupancy[rng.random_range(0..clusters_seen)] += 3);
             view.excess_psi(&manifest)

@@ -14,6 +14,9 @@ pub struct Inputs {
     /// Accepted in this epoch, each with the time that the stream had reached before it. Empty between epochs.
     #[serde(skip)]
     pending: VecDeque<(Option<Time>, Digest)>,
+    /// The tree with that many of those, once it has been asked for.
+    #[serde(skip)]
+    ahead: Option<Box<(usize, Frontier)>>,
 }
 
 impl Inputs {
@@ -33,6 +36,7 @@ impl Inputs {
 
     /// Adds to the tree the messages that came before the stream had reached `time`.
     pub fn settle(&mut self, time: Time) {
+        self.ahead = None;
         while let Some((_, leaf)) = self.pending.pop_front_if(|(reached, _)| *reached < Some(time)) {
             self.tree.push(&leaf);
         }
@@ -40,6 +44,14 @@ impl Inputs {
         if self.pending.is_empty() {
             self.pending.shrink_to(4);
         }
+    }
+
+    /// The tree of every message so far.
+    pub fn with_pending(&mut self) -> Head {
+        let (added, tree) = &mut **self.ahead.get_or_insert_with(|| (0, self.tree.clone()).into());
+        self.pending.range(*added..).for_each(|(_, leaf)| tree.push(leaf));
+        *added = self.pending.len();
+        tree.head()
     }
 
     pub fn head(&self) -> Head {

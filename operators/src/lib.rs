@@ -4,12 +4,14 @@ pub mod admit;
 pub mod cadence;
 pub mod calibration;
 pub mod chain;
+pub mod council;
 pub mod dataflow;
 pub mod domain;
 pub mod drift;
 pub mod episode;
 pub mod feed;
 pub mod fleet;
+pub mod governance;
 pub mod history;
 pub mod inputs;
 pub mod job;
@@ -17,6 +19,7 @@ pub mod merkle;
 pub mod mining;
 pub mod model;
 pub mod monitor;
+pub mod motifs;
 pub mod neighbours;
 pub mod order;
 pub mod output;
@@ -32,3 +35,11 @@ pub mod stored;
 pub mod stream;
 pub mod time;
 pub mod window;
+
+/// Appends to a queue that holds only its latest `most` items.
+pub fn keep<Item>(queue: &mut std::collections::VecDeque<Item>, item: Item, most: usize) {
+    if queue.len() >= most {
+        queue.pop_front();
+    }
+    queue.push_back(item);
+}

@@ -1,16 +1,34 @@
-//! What an epoch can ask of one stream, beside giving it readings.
+//! What an epoch can ask of one stream, beside giving it readings, or of a pipeline's council.
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::governance::Actor;
+use crate::governance::trust::Standing;
 use crate::time::Time;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Order {
     /// An index into the epoch's pipelines.
     pub pipeline: usize,
+    /// For the council, only what to call the reply.
     pub stream: String,
     pub action: Action,
+}
+
+impl Order {
+    /// Every worker has a copy of the council.
+    pub fn is_for_all(&self) -> bool {
+        matches!(self.action, Action::Council(_))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Motion {
+    Restore(Bytes),
+    Decree(Actor, Standing),
+    ShowActors(Vec<Actor>),
+    ShowFleet,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,6 +47,17 @@ pub enum Action {
     /// Free its state.
     Retire,
     Inspect,
+    /// Rule for or against an actor's contradicted claims, and release or discard its held messages.
+    Overrule {
+        actor: Actor,
+        releases: bool,
+    },
+    /// Make an actor the primary from this event time on.
+    Assign {
+        actor: Actor,
+        from: Time,
+    },
+    Council(Motion),
 }
 
 /// The stream's state as JSON once an order has been carried out, or why it was not. A restore that works gets none.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use driftline_client::FormatError;
 use serde::{Deserialize, Serialize};
 
@@ -28,10 +29,12 @@ pub enum Reason {
     WildTimestamp,
     Quarantined,
     TooManyStreams,
+    RevokedKey,
+    BadEvent,
 }
 
 impl Reason {
-    pub const ALL: [Self; 14] = {
+    pub const ALL: [Self; 16] = {
         use Reason::*;
         [
             TooLarge,
@@ -48,6 +51,8 @@ impl Reason {
             WildTimestamp,
             Quarantined,
             TooManyStreams,
+            RevokedKey,
+            BadEvent,
         ]
     };
 }
@@ -93,6 +98,9 @@ pub struct Tally {
     pub streams: u64,
     /// Those that take up memory, retired ones included.
     pub held: u64,
+    /// Messages that gates hold, and actors of each standing. Counted when `streams` is.
+    pub quarantined: u64,
+    pub actors: [u64; 3],
     /// Time that workers spent parsing and checking signatures, in the encoder, and on the rest of their streams' work.
     pub attesting: Duration,
     pub encoding: Duration,
@@ -107,6 +115,8 @@ impl std::ops::AddAssign for Tally {
         self.strides += other.strides;
         self.streams += other.streams;
         self.held += other.held;
+        self.quarantined += other.quarantined;
+        self.actors.iter_mut().zip(other.actors).for_each(|(own, more)| *own += more);
         self.attesting += other.attesting;
         self.encoding += other.encoding;
         self.analysing += other.analysing;
@@ -121,6 +131,9 @@ pub struct Output {
     pub tally: Tally,
     /// Given with a sweep, and with the last epoch.
     pub fleet: Option<FleetView>,
+    /// The council, if the epoch asked for the streams.
+    #[serde(skip)]
+    pub council: Option<Bytes>,
     /// This process's streams, if the epoch asked for them.
     #[serde(skip)]
     pub frozen: Vec<Arc<Stream>>,
@@ -133,6 +146,7 @@ impl Output {
         self.replies.extend(other.replies);
         self.frozen.extend(other.frozen);
         self.fleet = self.fleet.take().or(other.fleet);
+        self.council = self.council.take().or(other.council);
         self.tally += other.tally;
     }
 

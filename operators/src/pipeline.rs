@@ -7,6 +7,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{Domain, Profile};
+use crate::governance::Governance;
 use crate::model::Model;
 use crate::neighbours::Neighbours;
 use crate::registry::Registry;
@@ -37,6 +38,8 @@ pub struct Pipeline {
     pub model: Model,
     pub settings: Settings,
     pub neighbours: Neighbours,
+    /// `None` in a setup that was stored without any, whose epochs must come out as they did.
+    pub governance: Option<Governance>,
 }
 
 impl Pipeline {

@@ -32,6 +32,16 @@ pub enum Kind {
     Proposal,
     /// A front end's estimate of what its stream watches.
     Assessment,
+    /// A handoff.
+    Custody,
+    /// A ruling on a claim that another actor contradicts.
+    Dispute,
+    /// A message enters or leaves quarantine.
+    Held,
+    /// A change in an actor's standing or weight.
+    Trust,
+    /// An assessment should be looked at again.
+    Review,
 }
 
 impl Kind {
@@ -43,12 +53,16 @@ impl Kind {
             Self::Alert(..) => "alert",
             Self::Job => "job",
             Self::Verdict(_) => "verdict",
-            Self::Quarantine => "quarantine",
+            Self::Quarantine | Self::Held => "quarantine",
             Self::Rejected => "rejected",
             Self::Command => "command",
             Self::Loss => "loss",
             Self::Proposal => "proposal",
             Self::Assessment => "assessment",
+            Self::Custody => "custody",
+            Self::Dispute => "dispute",
+            Self::Trust => "trust",
+            Self::Review => "review",
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The streams of one pipeline that one worker owns, and the batching of their strides through the encoder.
 
+mod orders;
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -7,15 +9,16 @@ use driftline_client::Readings;
 use foldhash::HashMap;
 
 use crate::admit::Delivery;
+use crate::council::Council;
 use crate::feed::Input;
 use crate::fleet::{Contribution, FleetView};
+use crate::governance::gate::{Decision, Gate};
 use crate::model::{BATCH, Encoder, LayerState, ModelError};
 use crate::neighbours::Testimony;
-use crate::order::{Action, Order, Reply};
 use crate::output::{Output, Reason, Rejection};
 use crate::pipeline::Pipeline;
 use crate::record::{Kind, Record};
-use crate::stream::{Due, Stream};
+use crate::stream::{Due, Stream, Surroundings};
 use crate::time::Time;
 
 struct Resident {
@@ -34,10 +37,13 @@ impl Resident {
     }
 
     /// Says whether a stride is ready.
-    fn advance(&mut self, pipeline: &Pipeline, output: &mut Output) -> bool {
+    fn advance(&mut self, around: &mut Surroundings) -> bool {
         let Self { stream, ready, next, .. } = self;
-        let has_stride = Arc::make_mut(stream)
-            .guarded(pipeline, &mut output.records, |monitor, context| monitor.advance(ready, next, context));
+        let (stream, since) = (Arc::make_mut(stream), around.output.records.len());
+        let has_stride = stream.guarded(around.pipeline, &mut around.output.records, |monitor, context| {
+            monitor.advance(ready, next, context)
+        });
+        stream.follow_up(around, since);
         if has_stride != Some(true) {
             (self.ready, self.next) = (Readings::default(), 0);
         }
@@ -48,7 +54,7 @@ impl Resident {
     fn start_afresh(&mut self, contribution: &mut Contribution) -> &mut Stream {
         self.layers = None;
         let stream = Arc::make_mut(&mut self.stream);
-        contribution.add_all(std::mem::take(&mut stream.members).as_ref(), -1);
+        stream.withdraw(contribution);
         stream
     }
 }
@@ -62,21 +68,41 @@ pub struct Shard {
     active: Vec<usize>,
     /// And of those that have accepted messages in this epoch.
     heard: Vec<usize>,
-    /// As the epoch before left it.
+    decisions: Vec<Decision>,
+    /// These two are as the epoch before left them.
     pub fleet: FleetView,
+    pub council: Council,
     /// What this epoch has done to the fleet views so far.
     pub contribution: Contribution,
 }
 
+/// Borrows all of a shard but its streams and its encoder.
+macro_rules! surroundings {
+    ($shard:expr, $wall_time:expr, $output:expr) => {
+        &mut $crate::stream::Surroundings {
+            pipeline: &$shard.pipeline,
+            wall_time: $wall_time,
+            council: &mut $shard.council,
+            fleet: &$shard.fleet,
+            contribution: &mut $shard.contribution,
+            output: $output,
+            decisions: &mut $shard.decisions,
+        }
+    };
+}
+use surroundings;
+
 impl Shard {
-    pub fn new(pipeline: Arc<Pipeline>) -> Result<Self, ModelError> {
+    pub fn new(pipeline: Arc<Pipeline>, is_first: bool) -> Result<Self, ModelError> {
         Ok(Self {
             encoder: Encoder::new(&pipeline.model.onnx, &pipeline.model.manifest)?,
             slots: HashMap::default(),
             residents: Vec::new(),
             active: Vec::new(),
             heard: Vec::new(),
+            decisions: Vec::new(),
             fleet: FleetView::new(&pipeline.model.codebook),
+            council: Council::new(&pipeline, is_first),
             contribution: Contribution::default(),
             pipeline,
         })
@@ -101,7 +127,13 @@ impl Shard {
             self.fleet = FleetView::new(&pipeline.model.codebook);
         }
         if new_model || pipeline.settings != self.pipeline.settings {
-            self.residents.iter_mut().for_each(|resident| _ = Arc::make_mut(&mut resident.stream).adopt(&pipeline));
+            for (slot, Resident { stream, .. }) in self.residents.iter_mut().enumerate() {
+                let stream = Arc::make_mut(stream);
+                if stream.adopt(&pipeline) && stream.has_outcome() {
+                    stream.monitor_mut().into_iter().for_each(|monitor| monitor.relearn_at_once());
+                    self.active.push(slot);
+                }
+            }
         }
         self.pipeline = pipeline;
         Ok(())
@@ -117,37 +149,60 @@ impl Shard {
         }));
     }
 
-    /// Processes an epoch's deliveries in the order of their entries.
-    pub fn process(
+    /// Does all of an epoch that follows its orders. `number` is the pipeline's.
+    pub fn run(
         &mut self,
+        input: &Input,
+        number: usize,
         mut deliveries: Vec<Delivery>,
-        last: bool,
         output: &mut Output,
     ) -> Result<(), ModelError> {
-        let began = Instant::now();
-        deliveries.sort_by_key(|delivery| delivery.entry);
-        for delivery in deliveries {
-            let slot = self.slot(&delivery.stream, delivery.wall_time);
-            let Resident { stream, ready, .. } = &mut self.residents[slot];
-            let (was_idle, was_settled) = (ready.times.is_empty(), stream.inputs.is_settled());
-            Arc::make_mut(stream).accept(&self.pipeline, delivery, ready, output);
-            if was_settled && !stream.inputs.is_settled() {
-                self.heard.push(slot);
-            }
-            if was_idle && !ready.times.is_empty() {
-                self.active.push(slot);
-            }
+        // The epochs that restore a snapshot have no feeds, and must leave it as it was.
+        let Some(feed) = input.feeds.get(number) else { return Ok(()) };
+        let (began, wall_time, encoded) = (Instant::now(), input.wall_time, output.tally.encoding);
+        let recounts = self.council.trust.take_change_of_exclusions();
+        let reconsiders = recounts || input.sweep || input.reconsider || input.last;
+        if reconsiders {
+            self.review_gates(wall_time, output);
         }
-        if last {
-            self.residents
-                .iter_mut()
-                .for_each(|resident| Arc::make_mut(&mut resident.stream).flush(&mut resident.ready));
+        deliveries.sort_by_key(|delivery| delivery.entry);
+        deliveries.into_iter().for_each(|delivery| self.deliver(delivery, output));
+        if input.last {
+            for Resident { stream, ready, .. } in &mut self.residents {
+                Arc::make_mut(stream).flush(ready);
+            }
             self.active = (0..self.residents.len()).collect();
         }
-        let encoding = self.analyse(output)?;
-        output.tally.encoding += encoding;
-        output.tally.analysing += began.elapsed() - encoding;
+        self.analyse(wall_time, output)?;
+        if input.sweep {
+            self.release_overdue(wall_time, &feed.behind);
+            self.analyse(wall_time, output)?;
+        }
+        self.tie_to_inputs(&mut output.records);
+
+        let tied = output.records.len();
+        if reconsiders {
+            self.reconsider(recounts, wall_time, output);
+        }
+        if input.sweep {
+            self.sweep(wall_time, &feed.behind, output);
+        }
+        self.tie_to_inputs(&mut output.records[tied..]);
+        output.tally.analysing += began.elapsed().saturating_sub(output.tally.encoding - encoded);
         Ok(())
+    }
+
+    fn deliver(&mut self, delivery: Delivery, output: &mut Output) {
+        let slot = self.slot(&delivery.stream, delivery.wall_time);
+        let Resident { stream, ready, .. } = &mut self.residents[slot];
+        let (was_idle, was_settled) = (ready.times.is_empty(), stream.inputs.is_settled());
+        Arc::make_mut(stream).accept(surroundings!(self, delivery.wall_time, output), delivery, ready);
+        if was_settled && !stream.inputs.is_settled() {
+            self.heard.push(slot);
+        }
+        if was_idle && !ready.times.is_empty() {
+            self.active.push(slot);
+        }
     }
 
     fn slot(&mut self, name: &str, wall_time: Time) -> usize {
@@ -159,27 +214,29 @@ impl Shard {
     }
 
     /// Keeps a batch of streams going until each runs dry, which keeps their layer state in cache.
-    fn analyse(&mut self, output: &mut Output) -> Result<Duration, ModelError> {
-        let Self { pipeline, encoder, residents, active, fleet, contribution, .. } = self;
-        let model = &pipeline.model;
-        active.sort_unstable();
-        let (mut unvisited, mut next_slot) = (residents.iter_mut(), 0);
+    fn analyse(&mut self, wall_time: Time, output: &mut Output) -> Result<(), ModelError> {
+        let around = surroundings!(self, wall_time, output);
+        let pipeline = around.pipeline;
+        self.active.sort_unstable();
+        self.active.dedup();
+        let (mut unvisited, mut next_slot) = (self.residents.iter_mut(), 0);
         let mut waiting =
-            active.drain(..).filter_map(|slot| unvisited.nth(slot - std::mem::replace(&mut next_slot, slot + 1)));
+            self.active.drain(..).filter_map(|slot| unvisited.nth(slot - std::mem::replace(&mut next_slot, slot + 1)));
 
         let (mut batch, mut steps, mut encoding) =
             (Vec::<&mut Resident>::with_capacity(BATCH), Vec::new(), Duration::ZERO);
         loop {
-            batch.retain_mut(|resident| resident.advance(pipeline, output));
+            batch.retain_mut(|resident| resident.advance(around));
             while batch.len() < BATCH
                 && let Some(resident) = waiting.next()
             {
-                if resident.advance(pipeline, output) {
+                if resident.advance(around) {
                     batch.push(resident);
                 }
             }
             if batch.is_empty() {
-                return Ok(encoding);
+                around.output.tally.encoding += encoding;
+                return Ok(());
             }
 
             let began = Instant::now();
@@ -189,27 +246,28 @@ impl Shard {
             }
             let layers = batch
                 .iter_mut()
-                .map(|resident| resident.layers.get_or_insert_with(|| LayerState::new(&model.manifest)));
-            let features = encoder.encode(&steps, &mut layers.collect::<Vec<_>>())?;
+                .map(|resident| resident.layers.get_or_insert_with(|| LayerState::new(&pipeline.model.manifest)));
+            let features = self.encoder.encode(&steps, &mut layers.collect::<Vec<_>>())?;
             encoding += began.elapsed();
 
             for (features, resident) in features.chunks(features.len() / batch.len()).zip(&mut batch) {
                 let stream = Arc::make_mut(&mut resident.stream);
-                let window = stream.guarded(pipeline, &mut output.records, |monitor, context| {
+                let window = stream.guarded(pipeline, &mut around.output.records, |monitor, context| {
                     monitor.finish_stride(features, context)
                 });
                 if let Some(window) = window.flatten() {
-                    Arc::make_mut(&mut stream.members).push(&model.codebook, fleet, window, contribution);
+                    stream.add_window(around, window);
                 }
             }
-            output.tally.strides += batch.len() as u64;
+            around.output.tally.strides += batch.len() as u64;
         }
     }
 
     /// Gives each of the epoch's records so far its stream's input root.
-    pub fn tie_to_inputs(&mut self, records: &mut [Record]) {
-        // A gap is told as its message comes, ahead of the records of earlier readings.
-        for record in records.iter_mut().filter(|record| record.kind != Kind::Gap) {
+    fn tie_to_inputs(&mut self, records: &mut [Record]) {
+        // These are told as their message comes, ahead of the records of earlier readings.
+        let is_early = |kind| matches!(kind, Kind::Gap | Kind::Custody | Kind::Dispute | Kind::Held);
+        for record in records.iter_mut().filter(|record| !is_early(record.kind)) {
             let stream = Arc::make_mut(&mut self.residents[self.slots[&record.stream]].stream);
             let head = stream.inputs.behind(record.time);
             if head.size > 0 {
@@ -227,57 +285,46 @@ impl Shard {
         Testimony { stream: stream.to_owned(), recent }
     }
 
-    pub fn obey(&mut self, order: &Order, wall_time: Time, output: &mut Output) {
-        let state = self.carry_out(order, wall_time, output);
-        if state.is_err() || !matches!(order.action, Action::Restore(_)) {
-            let state = state.map(|slot| self.residents[slot].stream.describe(&self.pipeline, wall_time).to_string());
-            output.replies.push(Reply { stream: order.stream.clone(), state });
+    /// Rules again on disputes, which may release messages.
+    fn review_gates(&mut self, wall_time: Time, output: &mut Output) {
+        let around = surroundings!(self, wall_time, output);
+        for (slot, Resident { stream, ready, .. }) in self.residents.iter_mut().enumerate() {
+            if stream.gate.claims.need_review(&around.council.trust) {
+                Arc::make_mut(stream).consult_gate(around, None, ready, Gate::review);
+                self.active.push(slot);
+            }
         }
     }
 
-    fn carry_out(&mut self, order: &Order, wall_time: Time, output: &mut Output) -> Result<usize, String> {
-        let (pipeline, records) = (self.pipeline.clone(), &mut output.records);
-        let restore = |saved: &[u8]| Stream::restore(&pipeline, saved).map_err(|error| error.to_string());
-        let known = self.slots.get(&order.stream).copied();
-        let known = known.ok_or_else(|| {
-            format!("pipeline {:?} has accepted no message for stream {:?}", pipeline.name, order.stream)
-        });
-        match &order.action {
-            Action::Restore(saved) => {
-                let (stream, slot) = (restore(saved)?, self.slot(&order.stream, wall_time));
-                self.contribution.add_all(&stream.members, 1);
-                self.residents[slot] = Resident::new(stream);
+    /// Brings the fleet views in line with trust, and flags the recommendations that have come into doubt.
+    fn reconsider(&mut self, recounts: bool, wall_time: Time, output: &mut Output) {
+        let around = surroundings!(self, wall_time, output);
+        let limit = around.pipeline.governance.as_ref().map_or(0.0, |rules| rules.unstable_psi);
+        let psi = Some(around.fleet.excess_psi(&around.pipeline.model.manifest));
+        // The views still hold what is about to be retracted.
+        let unstable_psi = psi.filter(|psi| limit > 0.0 && *psi > limit && !recounts);
+        for Resident { stream, .. } in &mut self.residents {
+            if recounts {
+                Arc::make_mut(stream).recount(around);
             }
-            Action::Import(saved) => {
-                let (past, slot) = (restore(saved)?, self.slot(&order.stream, wall_time));
-                self.residents[slot].start_afresh(&mut self.contribution).import(&pipeline, past, records);
+            if stream.needs_reconsidering(around, unstable_psi) {
+                Arc::make_mut(stream).reconsider(around, unstable_psi);
             }
-            Action::Mute { until } => {
-                Arc::make_mut(&mut self.residents[known?].stream).mute(&pipeline, *until, wall_time, records)
-            }
-            Action::Unmute => Arc::make_mut(&mut self.residents[known?].stream).unmute(wall_time),
-            Action::Rebaseline => {
-                self.residents[known?].start_afresh(&mut self.contribution).rebaseline(&pipeline, records)
-            }
-            Action::Retire => self.residents[known?].start_afresh(&mut self.contribution).retire(&pipeline, records),
-            Action::Inspect => return known,
         }
-        Ok(self.slots[&order.stream])
     }
 
     /// Ends the wait of readings whose stream has gone quiet.
-    pub fn release_overdue(&mut self, wall_time: Time, behind: &[i32], output: &mut Output) -> Result<(), ModelError> {
+    fn release_overdue(&mut self, wall_time: Time, behind: &[i32]) {
         for (slot, Resident { stream, ready, .. }) in self.residents.iter_mut().enumerate() {
             if stream.due(&self.pipeline, wall_time, behind) == Some(Due::Release) {
                 Arc::make_mut(stream).release(wall_time, ready);
                 self.active.push(slot);
             }
         }
-        self.process(Vec::new(), false, output)
     }
 
     /// Acts on the wall clock: raises silence alerts, and retires streams.
-    pub fn sweep(&mut self, wall_time: Time, behind: &[i32], output: &mut Output) {
+    fn sweep(&mut self, wall_time: Time, behind: &[i32], output: &mut Output) {
         let Self { pipeline, residents, slots, contribution, .. } = self;
         residents.retain_mut(|resident| {
             let due = resident.stream.due(pipeline, wall_time, behind);
@@ -303,9 +350,14 @@ impl Shard {
         if input.sweep || input.last {
             output.tally.streams =
                 self.residents.iter().filter(|resident| resident.stream.monitor().is_some()).count() as u64;
-            output.fleet = Some(self.fleet.clone());
+            output.tally.quarantined =
+                self.residents.iter().flat_map(|it| it.stream.gate.held()).map(|(_, held)| held as u64).sum();
+            if self.council.is_first {
+                (output.fleet, output.tally.actors) = (Some(self.fleet.clone()), self.council.census(&self.pipeline));
+            }
         }
         if input.freeze {
+            output.council = self.council.is_first.then(|| self.council.save());
             output.frozen = self.residents.iter().map(|resident| resident.stream.clone()).collect();
         }
     }

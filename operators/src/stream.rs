@@ -1,18 +1,29 @@
 //! All that the engine keeps about one stream, and all that can happen to it.
 
+mod gated;
+mod standing;
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use driftline_client::{Link, Readings};
+use driftline_client::{Digest, Link, Readings};
 use serde::{Deserialize, Serialize};
 use serde_bytes::{ByteBuf, Bytes};
 use serde_json::json;
 
+use self::standing::Dossier;
 use crate::admit::Delivery;
 use crate::chain::{Chains, Outcome};
+use crate::council::Council;
 use crate::domain::FrontEnd;
-use crate::fleet::Members;
+use crate::fleet::{Contribution, FleetView, Members};
+use crate::governance::Actor;
+use crate::governance::authors::Authors;
+use crate::governance::gate::{Decision, Gate, Parcel, READINGS_HELD};
+use crate::governance::said::Said;
+use crate::governance::trust::Merit;
 use crate::inputs::Inputs;
+use crate::merkle::Hex;
 use crate::monitor::{Context, Monitor};
 use crate::output::{Output, Reason, Refusal, Rejection};
 use crate::pipeline::Pipeline;
@@ -50,19 +61,40 @@ pub enum Due {
     Oblivion,
 }
 
+/// What a stream works with beyond itself, in one epoch.
+pub struct Surroundings<'a> {
+    pub pipeline: &'a Pipeline,
+    pub wall_time: Time,
+    pub council: &'a mut Council,
+    pub fleet: &'a FleetView,
+    pub contribution: &'a mut Contribution,
+    pub output: &'a mut Output,
+    /// Empty. It saves an allocation for each message.
+    pub decisions: &'a mut Vec<Decision>,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Stream {
     pub name: String,
     chains: Chains,
     #[serde(default)]
     pub inputs: Inputs,
+    #[serde(default)]
+    pub gate: Gate,
+    /// How many records the gate has given.
+    #[serde(default)]
+    decisions: u64,
+    #[serde(default)]
+    authors: Authors,
+    #[serde(default)]
+    dossier: Dossier,
     reorder: Reorder,
     life: Life,
     /// Present while the stream is monitored. Its domain saves it.
     #[serde(skip)]
     front_end: Option<Box<dyn FrontEnd>>,
     /// Shared with a snapshot until a window closes.
-    pub members: Arc<Members>,
+    members: Arc<Members>,
     heard: Heard,
     muted_until: Option<Time>,
     messages: u64,
@@ -82,6 +114,10 @@ impl Stream {
             name: name.to_owned(),
             chains: Chains::default(),
             inputs: Inputs::default(),
+            gate: Gate::default(),
+            decisions: 0,
+            authors: Authors::default(),
+            dossier: Dossier::default(),
             reorder: Reorder::default(),
             life: Life::Retired,
             front_end: None,
@@ -102,7 +138,7 @@ impl Stream {
         let Saved::<Self, &Bytes> { mut stream, front_end } = stored::decode(saved)?;
         stream.front_end = front_end.map(|saved| pipeline.domain.restore(saved)).transpose()?;
         if stream.adopt(pipeline) {
-            stream.members = Arc::default();
+            stream.withdraw(&mut Contribution::default());
         }
         if let Life::Monitored(monitor) = &mut stream.life {
             monitor.lose_layers(pipeline);
@@ -124,7 +160,7 @@ impl Stream {
         catch_unwind(AssertUnwindSafe(|| front_end.evidence(newest))).ok()
     }
 
-    fn monitor_mut(&mut self) -> Option<&mut Monitor> {
+    pub fn monitor_mut(&mut self) -> Option<&mut Monitor> {
         if let Life::Monitored(monitor) = &mut self.life { Some(monitor) } else { None }
     }
 
@@ -150,50 +186,115 @@ impl Stream {
     }
 
     /// Takes a message, and appends to `ready` the readings that can go on to the monitor.
-    pub fn accept(&mut self, pipeline: &Pipeline, delivery: Delivery, ready: &mut Readings, output: &mut Output) {
-        let Delivery { entry, partition, wall_time, signed, leaf, readings, stream: name, .. } = delivery;
-        let mut reject =
-            |entry, refusal| output.rejections.push(Rejection { entry, stream: Some(name.clone()), refusal });
+    pub fn accept(&mut self, around: &mut Surroundings, delivery: Delivery, ready: &mut Readings) {
+        let Delivery { entry, partition, signed, is_witness, leaf, mut readings, said, .. } = delivery;
+        let (entry, Said { mut deeds, claims, mut problem }) =
+            (Some(entry), said.map(|said| *said).unwrap_or_default());
         if matches!(self.life, Life::Quarantined) {
-            return reject(
-                Some(entry),
-                Reason::Quarantined.because("processing this stream failed; see its quarantine record"),
-            );
+            let refusal = Reason::Quarantined.because("processing this stream failed; see its quarantine record");
+            return self.reject(around, entry, refusal);
         }
-        if let Some((actor, link)) = &signed {
-            match self.chains.accept(actor, link) {
-                Outcome::Accepted => {}
-                Outcome::Refused(refusal) => return reject(Some(entry), refusal),
-                Outcome::Repeat => return output.tally.repeats += 1,
-                Outcome::AfterGap(missing) => {
-                    let subject = Subject::new(pipeline, &name, readings.times.first().copied().unwrap_or(wall_time));
-                    output.records.push(gap_record(&subject, actor, link, missing.start));
+        let time = readings.times.first().copied().unwrap_or(around.wall_time);
+        let Some(((actor, link), rules)) = signed.clone().zip(around.pipeline.governance.as_ref()) else {
+            if signed.is_none_or(|(actor, link)| self.link(around, entry, &actor, &link, time)) {
+                self.count(around, entry, partition, leaf, problem);
+                deeds.outcome.into_iter().for_each(|(time, name)| self.report_outcome(around, None, time, name));
+                self.take_readings(around, entry, &readings, ready);
+            }
+            return;
+        };
+
+        if is_witness {
+            readings = Readings::default();
+            problem = deeds.handoff.take().map(|_| "a witness cannot hand a stream over".into()).or(problem);
+        }
+        let parcel = Parcel { actor, message: Hex(link.leaf_hash), readings, deeds };
+        // Before its chain takes it, so that it can be sent again.
+        if self.gate.is_full_for(&parcel) && !self.chains.has_seen(&parcel.actor, &link) {
+            let detail = format!(
+                "{READINGS_HELD} readings of this actor are held already; `ctl release` or `ctl discard` them, and resend"
+            );
+            return self.reject(around, entry, Reason::Quarantined.because(detail));
+        }
+        if self.link(around, entry, &parcel.actor, &link, time) {
+            self.count(around, entry, partition, leaf, problem);
+            self.consult_gate(around, entry, ready, |gate, trust, to| gate.admit(parcel, claims, (rules, trust), to));
+        }
+    }
+
+    fn reject(&self, around: &mut Surroundings, entry: Option<u32>, refusal: Refusal) {
+        around.output.rejections.push(Rejection { entry, stream: Some(self.name.clone()), refusal });
+    }
+
+    /// Says whether the message's chain takes it.
+    fn link(&mut self, around: &mut Surroundings, entry: Option<u32>, actor: &Actor, link: &Link, time: Time) -> bool {
+        let outcome = self.chains.accept(actor, link);
+        match outcome.clone() {
+            Outcome::Accepted => {}
+            Outcome::Repeat => around.output.tally.repeats += 1,
+            Outcome::Refused(refusal) => {
+                if refusal.reason == Reason::Fork && self.chains.has_one_fork(actor, link) {
+                    self.mark(around, actor.clone(), time, Merit::Misconduct);
                 }
+                self.reject(around, entry, refusal);
+            }
+            Outcome::AfterGap(missing) => {
+                let subject = Subject::new(around.pipeline, &self.name, time);
+                around.output.records.push(gap_record(&subject, actor, link, missing.start));
             }
         }
+        matches!(outcome, Outcome::Accepted | Outcome::AfterGap(_))
+    }
+
+    /// A message that stands, whatever the gate makes of it.
+    fn count(
+        &mut self,
+        around: &mut Surroundings,
+        entry: Option<u32>,
+        partition: i32,
+        leaf: Option<Digest>,
+        problem: Option<String>,
+    ) {
         if let Some(leaf) = leaf {
             self.inputs.accept(leaf, self.reorder.reached());
         }
+        if let Some(problem) = problem {
+            self.reject(around, entry, Reason::BadEvent.because(problem));
+        }
+        // A witness must not hide the primary's silence, but does keep a stream from being forgotten.
+        if matches!(self.life, Life::Retired) {
+            self.heard.wall_time = around.wall_time;
+        }
+        (self.heard.partition, self.messages) = (partition, self.messages + 1);
+        around.output.tally.messages += 1;
+    }
+
+    fn take_readings(
+        &mut self,
+        around: &mut Surroundings,
+        entry: Option<u32>,
+        readings: &Readings,
+        ready: &mut Readings,
+    ) {
+        let (pipeline, wall_time) = (around.pipeline, around.wall_time);
         if matches!(self.life, Life::Retired) {
             self.start_monitor(pipeline);
         }
-
         let span = readings.times.last().zip(readings.times.first()).map_or(0, |(last, first)| (last - first).abs());
-        self.heard = Heard { wall_time, partition, span };
+        self.heard = Heard { wall_time, span, ..self.heard };
         let mut accepted = readings.times.len();
         if !self.is_muted(wall_time) {
-            let dropped = self.reorder.deliver(&readings, wall_time, pipeline.settings.reorder_allowance, ready);
+            let dropped = self.reorder.deliver(readings, wall_time, pipeline.settings.reorder_allowance, ready);
             let (earlier, own): (Vec<_>, Vec<_>) = dropped.into_iter().partition(|reading| reading.was_held);
             accepted -= own.len();
-            for (entry, dropped) in [(Some(entry), &own), (None, &earlier)] {
+            for (entry, dropped) in [(entry, &own), (None, &earlier)] {
                 if let Some(first) = dropped.first() {
-                    reject(entry, refusal_of(first, dropped.len()));
+                    self.reject(around, entry, refusal_of(first, dropped.len()));
                 }
             }
         }
-        (self.messages, self.readings) = (self.messages + 1, self.readings + accepted as u64);
-        output.tally.messages += 1;
-        output.tally.readings += accepted as u64;
+        self.readings += accepted as u64;
+        around.output.tally.readings += accepted as u64;
     }
 
     /// Appends to `ready` the readings that wait for earlier ones.
@@ -221,6 +322,7 @@ impl Stream {
         }
         let quiet = wall_time - self.heard.wall_time.max(self.muted_until.unwrap_or(Time::MIN));
         match &self.life {
+            Life::Retired if self.gate.held().next().is_some() => None,
             Life::Retired => {
                 (quiet > RETIRED_FOR + pipeline.settings.retire_after.unwrap_or(0)).then_some(Due::Oblivion)
             }
@@ -253,13 +355,14 @@ impl Stream {
     pub fn rebaseline(&mut self, pipeline: &Pipeline, records: &mut Vec<Record>) {
         self.guarded(pipeline, records, |monitor, context| monitor.close_alerts(Closure::Rebaselined, context));
         // The new sensor's clock owes nothing to the old one's.
-        self.reorder = Reorder::default();
+        (self.reorder, self.authors, self.dossier) = Default::default();
         self.start_monitor(pipeline);
     }
 
     pub fn retire(&mut self, pipeline: &Pipeline, records: &mut Vec<Record>) {
         self.guarded(pipeline, records, |monitor, context| monitor.close_alerts(Closure::Retired, context));
         self.chains.shrink();
+        (self.authors, self.dossier) = Default::default();
         (self.life, self.front_end) = (Life::Retired, None);
     }
 
@@ -291,7 +394,8 @@ impl Stream {
             "readings": self.readings,
             "readings_held_for_reordering": self.reorder.held(),
             "chains": self.chains.describe(),
-            "input": self.inputs.head(),
+            "gate": self.describe_gate(),
+        "input": self.inputs.head(),
             "monitor": monitor,
         })
     }

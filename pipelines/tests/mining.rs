@@ -60,6 +60,7 @@ fn pipeline(kind: &str) -> Pipeline {
         model,
         settings: Settings::default(),
         neighbours: Default::default(),
+        governance: Some(Default::default()),
     }
 }
 

@@ -45,8 +45,10 @@ impl Witness {
             match reasons.get(&Some(number)) {
                 _ if !message.stream().is_ok_and(&is_own) => {}
                 Some(Reason::Fork) => _ = self.seen.insert(leaf),
-                // These two drop readings from a message that stands.
-                None | Some(Reason::Late | Reason::WildTimestamp) if seal.is_none() || self.seen.insert(leaf) => {
+                // These drop a part of a message that stands.
+                None | Some(Reason::Late | Reason::WildTimestamp | Reason::BadEvent)
+                    if seal.is_none() || self.seen.insert(leaf) =>
+                {
                     self.accepted.push((leaf, entry.origin));
                 }
                 _ => {}

@@ -14,7 +14,8 @@ use crate::engine::progress::{Fingerprint, Listing};
 use crate::signed::{Opened, RECORD_TAG, has_own_signature};
 
 /// The types that come from readings alone. The engine closes some alerts by itself.
-const FROM_READINGS: [&str; 7] = ["alert", "verdict", "score", "assessment", "job", "gap", "quarantine"];
+const FROM_READINGS: [&str; 11] =
+    ["alert", "verdict", "score", "assessment", "job", "gap", "quarantine", "custody", "dispute", "trust", "review"];
 
 struct Account {
     listed: Listed,
@@ -114,6 +115,10 @@ impl Records {
     /// The record with this id that was published last, and its epoch.
     pub fn find(&self, id: &str) -> Option<About> {
         self.accounts.iter().rev().map(Account::about).find(|about| about.id.as_deref() == Some(id))
+    }
+
+    pub fn has_assessments(&self) -> bool {
+        self.accounts.iter().any(|account| account.listed.listing.0 == Kind::Assessment.name())
     }
 
     /// Takes a record that the re-run of `epoch` gave.

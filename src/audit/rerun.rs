@@ -24,7 +24,7 @@ pub fn is_of(focus: Option<&About>, pipeline: Option<&str>, stream: Option<&str>
     focus.is_none_or(|focus| (focus.pipeline.as_deref(), focus.stream.as_deref()) == (pipeline, stream))
 }
 
-/// With a `focus`, only that record's stream is run, beside its neighbours, and `witness` sees it all.
+/// With a `focus`, only that record's stream and those that it depends on are run, and `witness` sees it all.
 pub fn rerun(
     export: &Export,
     workers: usize,
@@ -34,7 +34,14 @@ pub fn rerun(
 ) -> Result<()> {
     let (submitter, collector) = dataflow::start(Options { workers, serialise: false, jobs: Jobs::Emit })?;
     std::thread::scope(|scope| {
-        let feeder = Feeder { export, focus, bundle: None, inputs: BTreeMap::new(), decoder: Decoder::default() };
+        let feeder = Feeder {
+            export,
+            focus,
+            has_assessments: records.has_assessments(),
+            bundle: None,
+            inputs: BTreeMap::new(),
+            decoder: Decoder::default(),
+        };
         let feeder = scope.spawn(|| feeder.run(submitter));
         for completed in collector {
             let Completed { epoch, note: number, outputs } = completed?;
@@ -60,6 +67,7 @@ pub fn rerun(
 struct Feeder<'a> {
     export: &'a Export,
     focus: Option<&'a About>,
+    has_assessments: bool,
     /// With the hash that it stands for.
     bundle: Option<(String, Bundle)>,
     inputs: BTreeMap<(String, i32), Messages>,
@@ -82,7 +90,7 @@ impl Feeder<'_> {
             let own = open(&self.export.setup)?;
             let logged = open(hash).context(ASK)?;
             for (name, actor) in logged.setup.registry.actors() {
-                let known = own.setup.registry.actor(name).map_or(&[][..], |actor| &actor.grant.public_keys);
+                let known = own.setup.registry.actor(name).map_or(&[][..], |actor| &actor.keys);
                 for key in actor.grant.public_keys.iter().filter(|key| !known.contains(key)) {
                     tracing::warn!("the engine let {key} speak for {name:?}, and the config's registry does not");
                 }
@@ -105,6 +113,11 @@ impl Feeder<'_> {
         for (topic, pipeline) in bundle.topics.iter().zip(&bundle.setup.pipelines) {
             let span = entry.spans.get(topic).cloned().unwrap_or_default();
             let mut feed = span.feed();
+            // Trust and the fleet views come from all of a pipeline's streams.
+            let has_references = pipeline.governance.as_ref().is_some_and(|rules| !rules.cross_references.is_empty());
+            let is_entangled = self.has_assessments || has_references || pipeline.domain.overseer().is_some();
+            let wants_all =
+                self.focus.is_none_or(|focus| is_entangled && focus.pipeline.as_ref() == Some(&pipeline.name));
             for (source, (start, end)) in (0..).zip(span.offsets).filter(|(_, (start, end))| start < end) {
                 let messages = match self.inputs.entry((topic.clone(), source)) {
                     Slot::Occupied(open) => open.into_mut(),
@@ -127,7 +140,7 @@ impl Feeder<'_> {
                             kin.any(|stream| is_of(self.focus, Some(&pipeline.name), Some(stream)))
                         })
                     };
-                    if position >= start && (self.focus.is_none() || is_wanted()) {
+                    if position >= start && (wants_all || is_wanted()) {
                         feed.push_message(Origin { source, position }, message.as_bytes());
                     }
                 }

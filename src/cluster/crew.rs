@@ -9,6 +9,7 @@ use bytes::Bytes;
 use driftline_client::SecretKey;
 use driftline_operators::dataflow::{self, Collector, DataflowError, Member, Options, Reporter, Submitter, owner};
 use driftline_operators::feed::Input;
+use driftline_operators::order::Order;
 
 use super::{Done, Link, Links, PATIENCE, Plan, Purpose, Secret, Work, keep_beating, open};
 use crate::engine::BUILD;
@@ -142,7 +143,9 @@ struct Share {
 impl Share {
     fn of(self, input: &Input) -> Input {
         let Self { process, processes, workers } = self;
-        let orders = input.orders.iter().filter(|order| owner(&order.stream, processes * workers) / workers == process);
+        let is_own =
+            |order: &&Order| order.is_for_all() || owner(&order.stream, processes * workers) / workers == process;
+        let orders = input.orders.iter().filter(is_own);
         let feeds = input.feeds.iter().map(|feed| feed.part(feed.share(process, processes)));
         Input { orders: orders.cloned().collect(), feeds: feeds.collect(), ..*input }
     }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{ConfigFile, DEFAULT_ADDRESS};
 use crate::config::load_key;
-use crate::engine::command::{Choice, Command, Scope, Target};
+use crate::engine::command::{Choice, Command, Party, Scope, Stake, Target};
 use crate::failure::{of_stdout, usage};
 use crate::http::{WARRANT_HEADER, warrant};
 use crate::storage::part::Opened;
@@ -83,6 +83,26 @@ enum Action {
     Promote(Choice),
     /// Go back to the model that the last promotion replaced
     Demote(Scope),
+    /// Show each actor's standing and weight, as JSON Lines of `trust` records
+    Actors(Scope),
+    /// Show the fleet views: occupancy, online clusters, motifs and rules
+    Fleet(Scope),
+    /// Trust an actor: this ends its exclusion or its probation, and clears its failures
+    Reinstate(Party),
+    /// Retract all that an actor has contributed, as after the theft of its key
+    Exclude(Party),
+    /// Uphold an actor's contradicted claims about a stream, and let its held messages through
+    Release(Stake),
+    /// Refute those claims, and drop those messages
+    Discard(Stake),
+    /// Give an actor custody of a stream, when the holder cannot sign a handoff
+    Assign {
+        #[command(flatten)]
+        stake: Stake,
+        /// The event time from which it holds the stream, in RFC 3339
+        #[arg(long, value_name = "TIME")]
+        from: jiff::Timestamp,
+    },
 }
 
 fn span(text: &str) -> Result<Time, String> {
@@ -122,6 +142,13 @@ impl Ctl {
             }
             Action::Promote(choice) => Command::Promote(choice),
             Action::Demote(scope) => Command::Demote(scope),
+            Action::Actors(scope) => return print_each(&client.send(&Command::Actors(scope), &[])?),
+            Action::Fleet(scope) => Command::Fleet(scope),
+            Action::Reinstate(party) => return print_each(&client.send(&Command::Reinstate(party), &[])?),
+            Action::Exclude(party) => return print_each(&client.send(&Command::Exclude(party), &[])?),
+            Action::Release(stake) => Command::Release(stake),
+            Action::Discard(stake) => Command::Discard(stake),
+            Action::Assign { stake, from } => Command::Assign { stake, from: from.as_microsecond() },
         };
         print(&client.send(&command, &[])?)
     }
@@ -142,6 +169,11 @@ fn save_model(store: &Store, model: &str, folder: &Path) -> Result<()> {
 
 fn print(answer: &Value) -> Result<()> {
     writeln!(std::io::stdout(), "{answer:#}").map_err(of_stdout)
+}
+
+fn print_each(records: &Value) -> Result<()> {
+    let mut out = std::io::stdout().lock();
+    records.as_array().into_iter().flatten().try_for_each(|record| writeln!(out, "{record}")).map_err(of_stdout)
 }
 
 struct Client {
@@ -171,7 +203,7 @@ impl Client {
         let response = self.agent.post(url).header(WARRANT_HEADER, warrant).send(body);
         let mut response =
             response.with_context(|| format!("no engine answers at {url}; give its address with --engine"))?;
-        let text = response.body_mut().read_to_string()?;
+        let text = response.body_mut().with_config().read_to_string()?;
         ensure!(
             response.status().is_success(),
             "{}",

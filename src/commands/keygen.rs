@@ -23,6 +23,9 @@ pub struct Keygen {
     /// Streams that the actor may speak for; * is any text
     #[arg(long = "stream", value_name = "PATTERN", default_value = "*")]
     streams: Vec<String>,
+    /// Its messages only check those of other actors
+    #[arg(long)]
+    witness: bool,
 }
 
 pub fn usual_path(actor: &str) -> PathBuf {
@@ -35,7 +38,13 @@ impl Keygen {
         let path = self.out.unwrap_or_else(|| usual_path(&self.actor));
         let key = SecretKey::generate()?;
         key.save(&path).map_err(|error| usage(error, "name a new file with --out; a key is never replaced"))?;
-        let grant = Grant { public_keys: vec![key.public_key()], pipelines: self.pipelines, streams: self.streams };
+        let grant = Grant {
+            public_keys: vec![key.public_key()],
+            pipelines: self.pipelines,
+            streams: self.streams,
+            witness: self.witness,
+            ..Grant::default()
+        };
         println!("\n{}", toml::to_string(&Grants { actors: [(self.actor, grant)].into() })?.trim_end());
         eprintln!("The secret key is in {}.", path.display());
         Ok(())

@@ -21,7 +21,8 @@ use crate::failure::{of_stdout, usage};
 use crate::rejected;
 use crate::storage::part::Frozen;
 
-/// Large, so that workers seldom wait for each other.
+/// Large, so that workers seldom wait for each other. Trust and rules change only between epochs, so messages come in
+/// smaller ones at first: an eighth of all before.
 const EPOCH_ENTRIES: usize = 65_536;
 const EPOCH_BYTES: usize = 16 << 20;
 /// A job sees its neighbours as the epoch leaves them, so they must not run far past it. A message's time is not known
@@ -44,6 +45,9 @@ pub struct Replay {
     /// Print a score for each window too
     #[arg(long)]
     scores: bool,
+    /// End with the fleet views: occupancy, online clusters, motifs and rules
+    #[arg(long)]
+    fleet: bool,
     /// Save what the streams have learnt, for `driftline ctl import`
     #[arg(long, value_name = "FILE")]
     save_state: Option<PathBuf>,
@@ -89,10 +93,12 @@ impl Replay {
     fn read(&self, bundle: &Bundle, submitter: Submitter<()>) -> Result<BTreeSet<String>> {
         let submit = |feed: Feed, last: bool| {
             let freeze = last && self.save_state.is_some();
-            let input = Input { feeds: vec![feed], wall_time: time::now(), last, freeze, ..Input::default() };
+            let input =
+                Input { feeds: vec![feed], wall_time: time::now(), reconsider: true, last, freeze, ..Input::default() };
             submitter.submit(Epoch { setup: bundle.setup.clone(), input }, ())
         };
         let (pipeline, mut feed, mut began) = (&bundle.setup.pipelines[0], Feed::default(), None);
+        let mut submitted = 0;
         let (Profile { channels, step, .. }, neighbours) = (pipeline.profile(), pipeline.neighbours.streams());
         let read = Files { paths: &self.files, channels, options: &self.tables }.read(|origin, line, item| {
             let runs_far = match &item {
@@ -101,7 +107,10 @@ impl Replay {
                 }
                 _ => feed.entries.len() >= neighbours,
             };
-            if feed.entries.len() >= EPOCH_ENTRIES || feed.byte_count() >= EPOCH_BYTES || neighbours > 0 && runs_far {
+            let most =
+                if matches!(item, Item::Message) { (submitted / 8).clamp(8, EPOCH_ENTRIES) } else { EPOCH_ENTRIES };
+            if feed.entries.len() >= most || feed.byte_count() >= EPOCH_BYTES || neighbours > 0 && runs_far {
+                submitted += feed.entries.len();
                 submit(std::mem::take(&mut feed), false)?;
                 began = None;
             }
@@ -115,7 +124,9 @@ impl Replay {
         });
         // What came before a file that is cut short still gets its records.
         if !read.as_ref().is_err_and(|error| error.is::<crate::failure::Usage>()) {
-            submit(feed, true)?;
+            // Streams act on what the feed has done to trust only in the epoch after it.
+            submit(feed, false)?;
+            submit(Feed::default(), true)?;
         }
         read
     }
@@ -135,8 +146,14 @@ impl Replay {
                 match record.kind {
                     Kind::Alert(kind, AlertState::Firing) => summary.count("Alerts", kind),
                     Kind::Verdict(verdict) => summary.count("Verdicts", verdict),
+                    Kind::Custody | Kind::Dispute | Kind::Held | Kind::Review => {
+                        summary.count("Governance", record.kind.name())
+                    }
                     _ => {}
                 }
+            }
+            if let Some(fleet) = outputs[0].fleet.as_ref().filter(|_| self.fleet) {
+                writeln!(out, "{}", fleet.describe(&epoch.setup.pipelines[0])).map_err(of_stdout)?;
             }
             out.flush().map_err(of_stdout)?;
             summary.tally += outputs[0].tally;

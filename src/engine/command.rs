@@ -1,9 +1,13 @@
 //! What operators can ask of a running engine.
 
-use anyhow::{Context, Result};
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use driftline_operators::order::{Action, Order};
+use driftline_operators::governance::trust::Standing;
+use driftline_operators::order::{Action, Motion, Order};
 use driftline_operators::record::{Kind, Record, derive_id};
+use driftline_operators::registry::Actor;
 use driftline_operators::time::{Time, rfc3339, timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -37,6 +41,24 @@ pub struct Choice {
     pub model: String,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize, clap::Args)]
+pub struct Party {
+    #[arg(long, value_name = "NAME")]
+    pub pipeline: String,
+    #[arg(long = "actor", value_name = "NAME")]
+    pub actor_id: String,
+}
+
+/// An actor's part in one stream.
+#[derive(Clone, Debug, Serialize, Deserialize, clap::Args)]
+pub struct Stake {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub party: Party,
+    #[arg(long, value_name = "NAME")]
+    pub stream: String,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "command", rename_all = "snake_case")]
 pub enum Command {
@@ -63,6 +85,27 @@ pub enum Command {
     Propose(Choice),
     Promote(Choice),
     Demote(Scope),
+    Actors(Scope),
+    Fleet(Scope),
+    Reinstate(Party),
+    Exclude(Party),
+    Release(Stake),
+    Discard(Stake),
+    Assign {
+        #[serde(flatten)]
+        stake: Stake,
+        #[serde(with = "rfc3339")]
+        from: Time,
+    },
+}
+
+impl Party {
+    fn actor<'a>(&self, bundle: &'a Bundle) -> Result<&'a Actor> {
+        let Self { pipeline, actor_id } = self;
+        bundle.find(pipeline)?;
+        let actor = bundle.setup.registry.actor(actor_id).filter(|actor| actor.grant.pipelines.contains(pipeline));
+        actor.with_context(|| format!("{pipeline:?} has no actor {actor_id:?}\n  help: `ctl actors` lists them"))
+    }
 }
 
 impl Command {
@@ -71,7 +114,38 @@ impl Command {
         let order = |target: &Target, action| {
             Ok(vec![Order { pipeline: bundle.find(&target.pipeline)?, stream: target.stream.clone(), action }])
         };
+        let council = |pipeline: &String, motion| {
+            order(&Target { pipeline: pipeline.clone(), stream: String::new() }, Action::Council(motion))
+        };
+        let decree = |party: &Party, standing| {
+            council(&party.pipeline, Motion::Decree(party.actor(bundle)?.name.clone(), standing))
+        };
+        let gate = |Stake { party, stream }: &Stake, action| {
+            order(&Target { pipeline: party.pipeline.clone(), stream: stream.clone() }, action)
+        };
+        let overrule = |stake: &Stake, releases| {
+            gate(stake, Action::Overrule { actor: stake.party.actor_id.as_str().into(), releases })
+        };
         match self {
+            Self::Actors(Scope { pipeline }) => {
+                let own = bundle.setup.registry.actors().filter(|(_, actor)| actor.grant.pipelines.contains(pipeline));
+                let names: BTreeSet<_> = own.map(|(_, actor)| actor.name.clone()).collect();
+                council(pipeline, Motion::ShowActors(names.into_iter().collect()))
+            }
+            Self::Fleet(Scope { pipeline }) => council(pipeline, Motion::ShowFleet),
+            Self::Reinstate(party) => decree(party, Standing::Trusted),
+            Self::Exclude(party) => decree(party, Standing::Excluded),
+            Self::Release(stake) => overrule(stake, true),
+            Self::Discard(stake) => overrule(stake, false),
+            Self::Assign { stake: stake @ Stake { party, stream }, from } => {
+                let actor = party.actor(bundle)?;
+                ensure!(
+                    actor.may_hold(&party.pipeline, stream),
+                    "{:?} is a witness or may not speak for this stream\n  help: see the key registry",
+                    actor.name
+                );
+                gate(stake, Action::Assign { actor: actor.name.clone(), from: *from })
+            }
             Self::Inspect(target) => order(target, Action::Inspect),
             Self::Mute { target, until } => order(target, Action::Mute { until: *until }),
             Self::Unmute(target) => order(target, Action::Unmute),

@@ -84,7 +84,7 @@ impl Committer<'_> {
             match note {
                 Note::Restore => {
                     if let Some(reply) = outputs.iter().flat_map(|output| &output.replies).next() {
-                        bail!(Fatal(format!("cannot restore the stream {:?}: {:?}", reply.stream, reply.state)));
+                        bail!(Fatal(format!("cannot restore the state of {:?}: {:?}", reply.stream, reply.state)));
                     }
                 }
                 Note::Rerun { digest: committed, facts, leaf } => {
@@ -169,6 +169,7 @@ impl Committer<'_> {
         if let Some(positions) = live.positions {
             let EpochEntry { number, wall_time, setup, .. } = live.entry.clone();
             let (progress_topic_id, ledger) = (self.progress_topic_id.clone(), self.ledger.clone());
+            let councils = epoch.setup.pipelines.iter().zip(&mut outputs);
             let manifest = Manifest {
                 epoch: number,
                 wall_time,
@@ -178,6 +179,9 @@ impl Committer<'_> {
                 positions,
                 ledger,
                 parts: 0,
+                councils: councils
+                    .filter_map(|(pipeline, output)| Some((pipeline.name.clone(), output.council.take()?)))
+                    .collect(),
             };
             let request = live.request.take_if(|request| matches!(request.command, Command::Snapshot));
             self.savings.send(Saving { manifest, frozen: Frozen::take(&epoch.setup, &mut outputs), request })?;

@@ -146,9 +146,7 @@ impl Engine {
                 state["recent_rejections"] = rejections.into();
                 Ok(state)
             }
-            Command::Mute { .. } | Command::Unmute(_) | Command::Rebaseline(_) | Command::Retire(_) => {
-                states.next().expect("each order gets a reply")
-            }
+            _ => states.next().expect("each order gets a reply"),
         }
     }
 }

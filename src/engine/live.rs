@@ -175,7 +175,9 @@ impl<'a> Gatherer<'a> {
             build: BUILD.into(),
             setup: bundle.hash().into(),
             spans,
-            command: command.filter(|command| !matches!(command, Command::Inspect(_) | Command::Snapshot)),
+            command: command.filter(|command| {
+                !matches!(command, Command::Inspect(_) | Command::Actors(_) | Command::Fleet(_) | Command::Snapshot)
+            }),
             sweep,
             released: is_last && self.engine.is_stopping(),
             digest: String::new(),
@@ -200,7 +202,7 @@ impl<'a> Gatherer<'a> {
             wall_time: standing.wall_time,
             sweep,
             freeze,
-            last: false,
+            ..Input::default()
         };
         self.term.in_flight.fetch_add(1, Ordering::Relaxed);
         Ok(self.submitter.submit(Epoch { setup: bundle.setup.clone(), input }, Note::Live(live.into()))?)

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
+use driftline_operators::council::Council;
 use driftline_operators::domain::Steps;
 use driftline_operators::fleet::FleetView;
 use driftline_operators::mining::proposal::{self, Proposal};
@@ -120,6 +121,8 @@ impl Engine {
     /// The retained steps of some of the pipeline's streams, from the newest snapshot, a part at a time.
     fn sample(&self, pipeline: &Pipeline) -> Result<Vec<Steps>> {
         let snapshot = Snapshot::newest(self)?.context("there is no snapshot\n  help: check the storage")?;
+        let mut council = Council::new(pipeline, false);
+        snapshot.manifest.councils.get(&pipeline.name).map(|saved| council.restore(saved)).transpose()?;
         let mut parts: Vec<_> = (0..snapshot.manifest.parts).map(|number| snapshot.part_name(number)).collect();
         parts.sort_by_cached_key(|name| derive_id(&[name.as_bytes()]));
         // Ordered by each stream's turn within its part, so that the parts read share the sample evenly.
@@ -131,7 +134,8 @@ impl Engine {
             }
             part.streams.sort_by_cached_key(|(stream, _)| derive_id(&[stream.as_bytes()]));
             let monitored = part.streams.iter().filter_map(|(stream, saved)| {
-                Some((stream, Stream::restore(pipeline, saved).ok()?.monitor()?.steps()))
+                let restored = Stream::restore(pipeline, saved).ok().filter(|it| !it.is_tainted(&council.trust))?;
+                Some((stream, restored.monitor()?.steps()))
             });
             let manifest = &pipeline.model.manifest;
             let long_enough = monitored.filter(|(_, steps)| steps.len() >= manifest.memory() + manifest.window);

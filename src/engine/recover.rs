@@ -5,7 +5,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail};
 use driftline_operators::dataflow::Submitter;
 use driftline_operators::feed::{Epoch, Input, Origin};
-use driftline_operators::order::Action;
+use driftline_operators::order::{Action, Motion, Order};
 use driftline_operators::time::Time;
 
 use super::commit::Note;
@@ -130,6 +130,15 @@ impl<'a> Recovery<'a> {
         let manifest = &snapshot.manifest;
         let (bundle, _) = self.adopt(&manifest.setup)?;
         self.standing.advance(manifest.epoch, manifest.wall_time, &bundle, manifest.positions.clone());
+        let restore = |orders| {
+            let input = Input { orders, wall_time: manifest.wall_time, ..Input::default() };
+            self.submitter.submit(Epoch { setup: bundle.setup.clone(), input }, Note::Restore)
+        };
+        let councils = manifest.councils.iter().filter_map(|(name, saved)| {
+            let action = Action::Council(Motion::Restore(saved.clone()));
+            Some(Order { pipeline: bundle.position(name)?, stream: name.clone(), action })
+        });
+        restore(councils.collect())?;
         for name in (0..manifest.parts).map(|number| snapshot.part_name(number)) {
             let part = self.engine.store.get(&name).and_then(|part| Opened::new(&part)).context(name);
             let part = part.inspect_err(|error| {
@@ -142,12 +151,7 @@ impl<'a> Recovery<'a> {
             else {
                 continue;
             };
-            let input = Input {
-                orders: part.into_orders(pipeline, Action::Restore),
-                wall_time: manifest.wall_time,
-                ..Input::default()
-            };
-            self.submitter.submit(Epoch { setup: bundle.setup.clone(), input }, Note::Restore)?;
+            restore(part.into_orders(pipeline, Action::Restore))?;
         }
         Ok(())
     }

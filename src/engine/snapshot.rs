@@ -1,6 +1,6 @@
 //! Takes snapshots off the hot path, and finds the newest good one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
@@ -30,6 +30,9 @@ pub struct Manifest {
     pub positions: Spans,
     pub ledger: Ledger,
     pub parts: usize,
+    /// By pipeline.
+    #[serde(default)]
+    pub councils: BTreeMap<String, Bytes>,
 }
 
 pub struct Snapshot {

@@ -53,7 +53,8 @@ impl Topic {
             Kind::Assessment => Self::Assessments,
             Kind::Job => Self::Jobs,
             Kind::Rejected => Self::Rejected,
-            Kind::Quarantine => Self::Quarantine,
+            Kind::Quarantine | Kind::Held | Kind::Dispute => Self::Quarantine,
+            Kind::Custody | Kind::Trust | Kind::Review => Self::Audit,
             Kind::Gap | Kind::Command | Kind::Loss | Kind::Proposal => Self::Audit,
         }
     }

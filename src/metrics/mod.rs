@@ -4,6 +4,7 @@ mod latency;
 mod mining;
 
 use driftline_operators::domain::{AlertKind, Verdict, name_of};
+use driftline_operators::governance::trust::Standing;
 use driftline_operators::output::{Output, Reason, Rejection};
 use driftline_operators::pipeline::Setup;
 use driftline_operators::record::{AlertState, Kind};
@@ -16,7 +17,7 @@ use crate::bundle::Bundle;
 use crate::engine::ledger::{Fact, Ledger};
 use crate::engine::results::Settlement;
 
-const ALERT_KINDS: [AlertKind; 3] = [AlertKind::Novelty, AlertKind::Regime, AlertKind::Silence];
+const ALERT_KINDS: [AlertKind; 4] = [AlertKind::Novelty, AlertKind::Regime, AlertKind::Silence, AlertKind::Fleet];
 const VERDICTS: [Verdict; 3] = [Verdict::Physical, Verdict::SensorFault, Verdict::Inconclusive];
 
 pub struct Metrics {
@@ -41,6 +42,8 @@ pub struct Metrics {
     verdicts: IntCounterVec,
     job_backlog: IntGauge,
     streams: IntGaugeVec,
+    quarantined: IntGaugeVec,
+    actors: IntGaugeVec,
     fleet_windows: IntGaugeVec,
     cluster_shift: GaugeVec,
 }
@@ -89,6 +92,8 @@ impl Metrics {
             verdicts: counters("verdicts_total", &["pipeline", "verdict"], "Verdicts published.")?,
             job_backlog: gauge("job_backlog", "Jobs that await a verdict.")?,
             streams: gauges("streams", &["pipeline"], "Streams that are monitored.")?,
+            quarantined: gauges("quarantined_messages", &["pipeline"], "Messages that the gate holds.")?,
+            actors: gauges("actors", &["pipeline", "standing"], "Actors that have a result.")?,
             fleet_windows: gauges("fleet_windows", &["pipeline", "cluster"], "Recent windows in each frozen cluster.")?,
             cluster_shift: add(&registry, GaugeVec::new(shift, &["pipeline", "cluster"]))?,
             registry,
@@ -102,7 +107,9 @@ impl Metrics {
         }
         self.mining.prepare(bundle);
         self.lag.reset();
-        [&self.streams, &self.firing, &self.fleet_windows].into_iter().for_each(IntGaugeVec::reset);
+        [&self.streams, &self.quarantined, &self.actors, &self.firing, &self.fleet_windows]
+            .into_iter()
+            .for_each(IntGaugeVec::reset);
         self.cluster_shift.reset();
         for pipeline in &bundle.setup.pipelines {
             let start = |counters: &IntCounterVec, labels: &[String]| {
@@ -135,6 +142,10 @@ impl Metrics {
             }
             let Some(fleet) = fleet else { continue };
             self.streams.with_label_values(&[name]).set(tally.streams as i64);
+            self.quarantined.with_label_values(&[name]).set(tally.quarantined as i64);
+            for (standing, count) in Standing::ALL.iter().zip(tally.actors) {
+                self.actors.with_label_values(&[name, &name_of(standing)]).set(count as i64);
+            }
             self.mining.fleet_psi.with_label_values(&[name]).set(fleet.excess_psi(&pipeline.model.manifest));
             for (cluster, (windows, shift)) in
                 fleet.occupancy.iter().zip(fleet.shifts(&pipeline.model.codebook)).enumerate()

@@ -49,6 +49,9 @@ def test_the_engine_gives_what_replay_gives_through_kills(broker, tmp_path, tabl
     with Deployment(broker, tmp_path, "battery") as site:
         registry = driftline("keygen", "--actor", "lab", "--pipeline", "battery", cwd=tmp_path).stdout
         (tmp_path / "keys.toml").write_text(registry)
+        # When these two take effect depends on where epochs are cut.
+        site.configure("pipelines.battery", probation=0)
+        site.configure("pipelines.battery.mining", psi=0)
         options = ["--pipeline", "battery", "--actor", "lab", "--batch", 50, "--print", "-"]
         lines = driftline("publish", *options, stdin=table, cwd=tmp_path).stdout
         messages = [(parse(line)["stream"], line.encode()) for line in lines.splitlines()]
@@ -59,6 +62,7 @@ def test_the_engine_gives_what_replay_gives_through_kills(broker, tmp_path, tabl
             site.settle()
             assert site.engine.metric("divergent_epochs_total") == 0
             site.engine.kill()
-        expected = replay("--keys", "keys.toml", "--scores", stdin=lines, cwd=tmp_path)
+        expected = replay("--keys", "keys.toml", "--config", "config.toml", "--scores", stdin=lines, cwd=tmp_path)
+        expected = [record for record in expected if record["type"] != "trust"]
         assert len(site.records("assessments")) == 3 * 45
         assert feeds.bag(site.records(*RESULTS)) == feeds.bag(expected)

@@ -148,13 +148,20 @@ def test_verifiers_share_the_jobs_and_a_stranger_s_key_is_refused(site, story):
     story.check(site)
 
 
-def test_the_demo_tells_its_three_stories():
+def test_the_demo_tells_its_stories():
     began = time.monotonic()
-    told = driftline("demo", "--seconds", 14, "--listen", f"127.0.0.1:{free_port()}").stdout
-    assert time.monotonic() - began >= 14
+    told = driftline("demo", "--seconds", 25, "--listen", f"127.0.0.1:{free_port()}").stdout
+    assert time.monotonic() - began >= 25
     for line in ["harbour  VERDICT: physical", "pier     VERDICT: sensor_fault flatline", "estuary  REJECTED: bad_sig"]:
         assert line in told
     assert "harbour  VERDICT: sensor_fault" not in told and "estuary  VERDICT: sensor_fault" not in told
+    recycler = [
+        "QUARANTINE: held",
+        "recycler is excluded",
+        "views equal those",
+        "flood: carrier is trusted, with weight 1.00",
+    ]
+    assert [told.index(line) for line in recycler] == sorted(map(told.index, recycler))
 
 
 def test_hurricanes_at_galveston_are_physical(site, shared):

@@ -128,6 +128,10 @@ class Deployment:
         done = driftline(*arguments, "--engine", self.engine.address, cwd=self.folder, code=code)
         return {"error": done.stderr} if code else parse(done.stdout)
 
+    def actors(self) -> dict[str, Record]:
+        done = driftline("ctl", "actors", "--pipeline", self.pipeline, "--engine", self.engine.address, cwd=self.folder)
+        return {record["actor_id"]: record for record in map(parse, done.stdout.splitlines())}
+
     def send(self, messages: Sequence[tuple[str, bytes]], partition: int = -1) -> None:
         if not self.broker.partitions(self.input):
             self.broker.create(self.input, self.config["kafka"]["partitions"])

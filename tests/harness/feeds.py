@@ -29,8 +29,10 @@ def sign(actor: Actor, streams: dict[str, list[Record]], batch: int) -> Messages
 
 
 def replayed(folder: Path, messages: Sequence[tuple[str, bytes]], *options: object) -> list[Record]:
+    """The records about streams."""
     lines = "".join(value.decode() + "\n" for _, value in messages)
-    return replay("--keys", "keys.toml", "--scores", *options, "-", stdin=lines, cwd=folder)
+    records = replay("--keys", "keys.toml", "--scores", *options, "-", stdin=lines, cwd=folder)
+    return [record for record in records if record["type"] != "trust"]
 
 
 def bag(records: Iterable[Record]) -> Counter[str]:

@@ -29,9 +29,10 @@ class Chain:
         self.actor, self.stream, self.seq, self.head = actor, stream, 0, bytes(32)
         self.header: Record = {"v": 1, "audience": audience, "actor_id": actor.name, "stream": stream, "chain": chain}
 
-    def sign(self, readings: Sequence[Record]) -> tuple[str, bytes]:
+    def sign(self, readings: Sequence[Record], events: Sequence[Record] = ()) -> tuple[str, bytes]:
         """The next message's key and value."""
         message: Record = self.header | {"seq": self.seq, "readings": list(readings)}
+        message |= {"events": list(events)} if events else {}
         leaf = hashlib.sha256(self.head + rfc8785.dumps(message)).digest()
         signature = self.actor.key.sign(TAG + leaf).signature
         message |= {"prev_hash": self.head.hex(), "leaf_hash": leaf.hex(), "signature": signature.hex()}

@@ -16,6 +16,7 @@
 //! ```
 
 mod canonical;
+mod event;
 mod json;
 mod keys;
 mod message;
@@ -23,6 +24,7 @@ mod sign;
 mod verify;
 
 pub use canonical::canonicalize;
+pub use event::Event;
 pub use keys::{KeyError, PublicKey, SecretKey};
 pub use message::{Decoder, Link, Message, Readings, Seal, check_name};
 pub use sign::Chain;
@@ -40,6 +42,8 @@ pub const MESSAGE_TAG: &[u8] = b"driftline/v1/message";
 pub const MAX_MESSAGE_BYTES: usize = 1_000_000;
 pub const MAX_NESTING: usize = 32;
 pub const MAX_NAME_BYTES: usize = 256;
+/// Of the types that the reader asks for.
+pub const MAX_EVENTS: usize = 1000;
 
 /// Why bytes are not a message.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -5,7 +5,7 @@ use sha2::{Digest as _, Sha256};
 
 use crate::canonical::Writer;
 use crate::json::{Document, Index, Kind, LARGEST_INTEGER, ROOT, Tape};
-use crate::{Claim, Digest, FormatError, MAX_NAME_BYTES, MESSAGE_TAG, PublicKey, VERSION, malformed};
+use crate::{Claim, Digest, Event, FormatError, MAX_NAME_BYTES, MESSAGE_TAG, PublicKey, VERSION, malformed};
 
 const UNHASHED_FIELDS: [&str; 3] = ["prev_hash", "leaf_hash", "signature"];
 
@@ -161,6 +161,11 @@ impl<'a> Message<'a> {
             return malformed(format!("no reading has any of this pipeline's channels: {}", channels.join(", ")));
         }
         Ok(readings)
+    }
+
+    /// The events whose `type` is wanted. Anything else in `events` is signed, but not read.
+    pub fn events(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Event<'a>>, FormatError> {
+        crate::event::read(self.document, is_wanted)
     }
 
     fn field<T>(&self, name: &str, shape: &str, read: impl FnOnce(Index) -> Option<T>) -> Result<T, FormatError> {

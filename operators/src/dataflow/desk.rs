@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use super::fleet::Generation;
 use crate::admit::Delivery;
+use crate::council::News;
 use crate::feed::Epoch;
 use crate::fleet::{Contribution, FleetChange};
 use crate::model::ModelError;
+use crate::order::Order;
 use crate::output::Output;
 use crate::pipeline::{Pipeline, Setup};
 use crate::shard::Shard;
@@ -35,22 +37,25 @@ pub struct Desk {
     /// From pipelines and models that are gone.
     withdrawn: Vec<(Generation, Contribution)>,
     pub fleet_changes: Vec<(Generation, FleetChange)>,
+    /// From every worker, by pipeline.
+    pub news: Vec<(usize, News)>,
 }
 
 impl Desk {
     /// Puts the epoch's setup in force, and carries out the orders for this worker's streams.
     pub fn begin(&mut self, epoch: &Epoch, worker: usize, workers: usize) -> Result<(), ModelError> {
         if !self.setup.as_ref().is_some_and(|setup| Arc::ptr_eq(setup, &epoch.setup)) {
-            self.adopt(&epoch.setup)?;
+            self.adopt(&epoch.setup, worker == 0)?;
         }
         self.outputs = vec![Output::default(); self.shards.len()];
-        for order in epoch.input.orders.iter().filter(|order| owner(&order.stream, workers) == worker) {
+        let is_own = |order: &&Order| order.is_for_all() || owner(&order.stream, workers) == worker;
+        for order in epoch.input.orders.iter().filter(is_own) {
             self.shards[order.pipeline].obey(order, epoch.input.wall_time, &mut self.outputs[order.pipeline]);
         }
         Ok(())
     }
 
-    fn adopt(&mut self, setup: &Arc<Setup>) -> Result<(), ModelError> {
+    fn adopt(&mut self, setup: &Arc<Setup>, is_first: bool) -> Result<(), ModelError> {
         let mut earlier = std::mem::take(&mut self.shards);
         for shard in &mut earlier {
             let view = generation(shard.pipeline());
@@ -62,7 +67,8 @@ impl Desk {
             let same = |shard: &mut Shard| {
                 (&shard.pipeline().name, &shard.pipeline().kind) == (&pipeline.name, &pipeline.kind)
             };
-            let mut shard = earlier.extract_if(.., same).next().map_or_else(|| Shard::new(pipeline.clone()), Ok)?;
+            let mut shard =
+                earlier.extract_if(.., same).next().map_or_else(|| Shard::new(pipeline.clone(), is_first), Ok)?;
             shard.adopt(pipeline.clone())?;
             self.shards.push(shard);
         }
@@ -79,17 +85,7 @@ impl Desk {
                 shard.refuse_new_streams(&mut own, output);
             }
             // The encoder ran on every batch size when it was loaded, so no reading can cause this.
-            shard.process(own, input.last, output).expect("the encoder failed");
-            let behind = input.sweep.then(|| &input.feeds[number].behind);
-            if let Some(behind) = behind {
-                shard.release_overdue(input.wall_time, behind, output).expect("the encoder failed");
-            }
-            shard.tie_to_inputs(&mut output.records);
-            if let Some(behind) = behind {
-                let tied = output.records.len();
-                shard.sweep(input.wall_time, behind, output);
-                shard.tie_to_inputs(&mut output.records[tied..]);
-            }
+            shard.run(input, number, own, output).expect("the encoder failed");
             contributions.push((generation(shard.pipeline()), std::mem::take(&mut shard.contribution)));
         }
         contributions
@@ -97,8 +93,13 @@ impl Desk {
 
     pub fn finish(&mut self, epoch: &Epoch) -> Vec<Output> {
         self.fleet_changes.sort_unstable();
-        for (shard, output) in self.shards.iter_mut().zip(&mut self.outputs) {
-            let pipeline = shard.pipeline().clone();
+        for (number, (shard, output)) in self.shards.iter_mut().zip(&mut self.outputs).enumerate() {
+            let (pipeline, mut news) = (shard.pipeline().clone(), News::default());
+            for (_, more) in self.news.extract_if(.., |(of, _)| *of == number) {
+                news.marks.extend(more.marks);
+                news.notices.extend(more.notices);
+            }
+            output.records.extend(shard.council.sit(&pipeline, &epoch.input, news));
             let view = generation(&pipeline);
             let changes = self.fleet_changes.iter().filter(|(changed, _)| *changed == view);
             shard.fleet.apply(&pipeline.model.codebook, changes.map(|(_, change)| change));

@@ -24,6 +24,15 @@ pub fn views<'scope>(
         .count_total()
         .inner
         .map(|(((view, cluster), windows), _, diff)| (view, FleetChange::Occupancy { diff, cluster, windows }));
+    let items = contributions
+        .clone()
+        .flat_map(|(epoch, view, sums)| {
+            sums.items.into_iter().map(move |(item, streams)| ((view, item), epoch, streams))
+        })
+        .as_collection()
+        .count_total()
+        .inner
+        .map(|(((view, item), streams), _, diff)| (view, FleetChange::Item { diff, item, streams }));
     let online = contributions
         .flat_map(|(epoch, view, sums)| {
             sums.online.into_iter().map(move |(cluster, mass)| ((view, cluster), epoch, mass))
@@ -32,5 +41,5 @@ pub fn views<'scope>(
         .count_total()
         .inner
         .map(|(((view, cluster), mass), _, diff)| (view, FleetChange::Online { diff, cluster, mass }));
-    occupancy.concat(online).broadcast()
+    occupancy.concat(online).concat(items).broadcast()
 }

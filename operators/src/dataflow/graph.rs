@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! epoch ─ admit ═ monitor ─ contributions ═ fleet views
+//!                    ├───── news ═ councils
 //!                    └───── jobs ═ neighbours ═ solve     (═ is an exchange)
 //! ```
 //!
@@ -17,7 +18,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use timely::dataflow::channels::pact::{Exchange, Pipeline as Local};
-use timely::dataflow::operators::vec::Map;
+use timely::dataflow::operators::vec::{Broadcast, Map};
 use timely::dataflow::operators::{OkErr, Operator, Probe};
 use timely::dataflow::{InputHandleVec, ProbeHandle, StreamVec};
 use timely::worker::Worker;
@@ -27,6 +28,7 @@ use super::desk::{Desk, owner};
 use super::fleet::{self, Generation};
 use super::jobs::{self, Job};
 use crate::admit::{Admission, Delivery};
+use crate::council::News;
 use crate::feed::Epoch;
 use crate::fleet::Contribution;
 
@@ -41,11 +43,14 @@ pub type Flow<'scope, Item> = StreamVec<'scope, u64, Item>;
 
 /// With its epoch.
 type Sums = (u64, Generation, Contribution);
+/// With its pipeline's number.
+type Bulletin = (usize, News);
 
 #[derive(Clone)]
 enum Monitored {
     Fleet(Sums),
     Job(Job),
+    News(Bulletin),
 }
 
 pub struct Graph {
@@ -61,7 +66,9 @@ impl Graph {
         worker.dataflow(|scope| {
             let epochs = graph.input.to_stream(scope);
             let deliveries = admit(epochs.clone(), admission, options.workers, desk.clone());
-            let (contributions, jobs) = monitor(epochs, deliveries, desk.clone());
+            let (contributions, jobs, news) = monitor(epochs, deliveries, desk.clone());
+            let inbox = desk.clone();
+            news.broadcast().map(move |news| inbox.borrow_mut().news.push(news)).probe_with(&graph.probe);
             jobs::dispatch(jobs, options.jobs, desk.clone()).probe_with(&graph.probe);
             fleet::views(contributions)
                 .map(move |change| desk.borrow_mut().fleet_changes.push(change))
@@ -119,7 +126,7 @@ fn monitor<'scope>(
     deliveries: Flow<'scope, Delivery>,
 
     desk: Shared,
-) -> (Flow<'scope, Sums>, Flow<'scope, Job>) {
+) -> (Flow<'scope, Sums>, Flow<'scope, Job>, Flow<'scope, Bulletin>) {
     let workers = epochs.scope().peers();
     let by_stream = Exchange::new(move |delivery: &Delivery| owner(&delivery.stream, workers) as u64);
     let monitored: Flow<_> = epochs.binary_frontier(deliveries, Local, by_stream, "Monitor", |_, _| {
@@ -141,14 +148,23 @@ fn monitor<'scope>(
                 (*capability.time(), desk.borrow_mut(), downstream.session(&capability));
             let contributions = desk.monitor(&epoch, held.remove(&time).unwrap_or_default());
             session.give_iterator(contributions.into_iter().map(|(view, sums)| Monitored::Fleet((time, view, sums))));
+            for (number, shard) in desk.shards.iter_mut().enumerate() {
+                let news = std::mem::take(&mut shard.council.news);
+                if !news.marks.is_empty() || !news.notices.is_empty() {
+                    session.give(Monitored::News((number, news)));
+                }
+            }
             for (number, output) in desk.outputs.iter_mut().enumerate() {
                 let jobs = output.records.extract_if(.., |record| record.kind == Kind::Job);
                 session.give_iterator(jobs.map(|job| Monitored::Job((number, job))));
             }
         }
     });
-    monitored.ok_err(|monitored| match monitored {
+    let (contributions, others): (_, Flow<_>) = monitored.ok_err(|monitored| match monitored {
         Monitored::Fleet(contribution) => Ok(contribution),
-        Monitored::Job(job) => Err(job),
-    })
+        Monitored::Job(job) => Err(Ok(job)),
+        Monitored::News(news) => Err(Err(news)),
+    });
+    let (jobs, news) = others.ok_err(|other| other);
+    (contributions, jobs, news)
 }

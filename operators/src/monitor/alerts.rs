@@ -43,7 +43,7 @@ impl Monitor {
         }
 
         let wants_verdict = match (kind, cause) {
-            (AlertKind::Silence, _) | (_, Cause::Closed { .. }) => false,
+            (AlertKind::Silence | AlertKind::Fleet, _) | (_, Cause::Closed { .. }) => false,
             // Once more as it ends, when the whole of it can be seen.
             (AlertKind::Novelty, _) => true,
             (AlertKind::Regime, _) => transition != Transition::Resolved,

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use self::rehearsal::Rehearsal;
 use crate::cadence::Cadence;
 use crate::calibration::{Calibration, starting_threshold};
-use crate::domain::{AlertKind, FrontEnd, Observation, Steps};
+use crate::domain::{AlertKind, Fault, FrontEnd, Observation, Steps};
 use crate::drift::{Occupancy, RECENT_WINDOWS};
 use crate::episode::{Episode, NoveltyEpisodes, Transition, Trigger};
 use crate::history::{History, Purpose};
@@ -44,6 +44,18 @@ pub struct Context<'a> {
 pub struct Assigned {
     pub cluster: usize,
     pub embedding: Vec<f32>,
+    /// Of the reading that closed it.
+    pub time: Time,
+    /// False if it is being shown to a new model.
+    pub is_new: bool,
+}
+
+/// What concerns more than this stream.
+#[derive(Clone, Debug)]
+pub enum Tiding {
+    Notice(Vec<u8>),
+    /// A stride had old readings passed off as new.
+    Fabrication,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -78,6 +90,14 @@ pub struct Monitor {
     rehearsal: Option<Rehearsal>,
     /// The alerts that are firing.
     open: Vec<(AlertKind, Episode)>,
+    /// In the stride under way.
+    #[serde(default)]
+    has_replay: bool,
+    /// These two last no longer than an epoch.
+    #[serde(skip)]
+    tidings: Vec<(Time, Tiding)>,
+    #[serde(skip)]
+    relearns_at_once: bool,
 }
 
 impl Monitor {
@@ -110,6 +130,9 @@ impl Monitor {
             lens: Lens::new(&manifest.sha256.encoder),
             rehearsal: None,
             open: Vec::new(),
+            has_replay: false,
+            tidings: Vec::new(),
+            relearns_at_once: false,
         }
     }
 
@@ -146,6 +169,15 @@ impl Monitor {
         self.history.rewind_to_warm_up(&pipeline.model.manifest);
     }
 
+    /// Otherwise a new model sees the past only with the next stride, which a finished stream never has.
+    pub fn relearn_at_once(&mut self) {
+        self.relearns_at_once = true;
+    }
+
+    pub fn take_tidings(&mut self) -> Vec<(Time, Tiding)> {
+        std::mem::take(&mut self.tidings)
+    }
+
     /// The time of the latest reading taken.
     pub fn newest(&self) -> Time {
         self.newest
@@ -160,7 +192,11 @@ impl Monitor {
     pub fn advance(&mut self, readings: &Readings, next: &mut usize, context: &mut Context) -> bool {
         let profile = context.pipeline.profile();
         let width = profile.channels.len();
-        while self.rehearsal.is_none() && !self.history.has_stride(&context.pipeline.model.manifest) {
+        self.relearns_at_once &= self.history.purpose() != Purpose::Judge;
+        while self.rehearsal.is_none()
+            && !self.relearns_at_once
+            && !self.history.has_stride(&context.pipeline.model.manifest)
+        {
             // One that ends with a stride has waited until now for the encoder.
             self.judge_survey(context);
             if self.rehearsal.is_some() {
@@ -191,6 +227,9 @@ impl Monitor {
             self.finish_rehearsed_stride(features, manifest);
             return None;
         }
+        if purpose == Purpose::Judge && std::mem::take(&mut self.has_replay) {
+            self.tidings.push((self.newest, Tiding::Fabrication));
+        }
         let window =
             (purpose != Purpose::WarmUp).then(|| self.pool.push(manifest, features, self.history.stride(manifest).1));
         self.history.finish_stride(manifest);
@@ -201,7 +240,8 @@ impl Monitor {
         if let Some((cluster, _)) = sound {
             self.occupancy.push(cluster);
         }
-        let assigned = sound.map(|(cluster, _)| Assigned { cluster, embedding });
+        let (time, is_new) = (self.newest, purpose == Purpose::Judge);
+        let assigned = sound.map(|(cluster, _)| Assigned { cluster, embedding, time, is_new });
         if purpose == Purpose::Relearn {
             // A stream that the new model finds novel already has not changed, so its next window must not fire.
             if let Some((_, novelty)) = sound {
@@ -241,6 +281,7 @@ impl Monitor {
     fn judge_reading(&mut self, observation: Observation, least_surprise: f64, context: &mut Context) {
         let Observation { channel, expected, observed, surprise, suspect } = observation;
         let threshold = self.surprise.threshold().max(least_surprise);
+        self.has_replay |= suspect == Some(Fault::Replay);
         match suspect {
             None => self.surprise.observe(self.newest, surprise),
             Some(_) => self.surprise.spoil(self.newest),

@@ -1,6 +1,6 @@
 //! The records for what a front end concludes by itself.
 
-use super::{Context, Monitor};
+use super::{Context, Monitor, Tiding};
 use crate::domain::{AlertKind, Report};
 use crate::episode::{Episode, Transition};
 use crate::record::{Cause, Kind, Subject, rounded};
@@ -28,6 +28,7 @@ impl Monitor {
             (Report::Settled, Some(episode)) => {
                 self.announce(AlertKind::Regime, Transition::Resolved, episode, Cause::Settled, context);
             }
+            (Report::Notice(body), _) => self.tidings.push((self.newest, Tiding::Notice(body))),
             (Report::Shift { .. }, Some(_)) | (Report::Settled, None) => {}
         }
     }

@@ -49,6 +49,7 @@ pub fn watch(rows: impl IntoIterator<Item = Row>) -> Watched {
         }
         while let Some(report) = front_end.take_report() {
             match report {
+                Report::Notice(_) => {}
                 Report::Assessment(assessment) => watched.assessments.push(assessment),
                 Report::Shift { .. } => watched.knees.push(watched.assessments.len()),
                 Report::Settled => {}

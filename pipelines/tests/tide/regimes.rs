@@ -26,6 +26,7 @@ fn pipeline() -> Pipeline {
         model,
         settings,
         neighbours: Default::default(),
+        governance: Some(Default::default()),
     }
 }
 

@@ -5,12 +5,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use driftline_client::SecretKey;
-use driftline_operators::registry::{Grant, Grants};
+use driftline_operators::registry::Grant;
 use driftline_operators::time::{self, DAY, HOUR, MINUTE, Time, YEAR};
 use driftline_pipelines::tide::PROFILE;
 use driftline_pipelines::tide::simulate::{Event, Gauge, Incident};
 
-use super::PIPELINE;
 use crate::config::Config;
 use crate::kafka::Outbox;
 use crate::publisher::{Publisher, Signer};
@@ -20,6 +19,7 @@ pub const INTRODUCTION: &str =
 After 90 days of history, a storm reaches `harbour`, `pier` gets stuck, and someone forges a reading for `estuary`.
 The engine is told none of this. Half a day passes each second.";
 
+pub const PIPELINE: &str = "tide";
 const ACTOR: &str = "coast-watch";
 const CADENCE: Time = 6 * MINUTE;
 const HISTORY: Time = 90 * DAY;
@@ -47,13 +47,14 @@ impl Coast {
         self.start + HISTORY
     }
 
-    pub fn registry(&self) -> Result<String> {
+    pub fn grant(&self) -> (String, Grant) {
         let grant = Grant {
             public_keys: vec![self.key.public_key()],
             pipelines: vec![PIPELINE.into()],
             streams: vec!["*".into()],
+            ..Grant::default()
         };
-        Ok(toml::to_string(&Grants { actors: [(ACTOR.into(), grant)].into() })?)
+        (ACTOR.into(), grant)
     }
 
     fn gauge(&self, seed: u64, incident: Option<(Incident, Time, Time)>) -> Gauge {

@@ -1,15 +1,18 @@
-//! The whole engine on an embedded broker, with simulated gauges.
+//! The whole engine on an embedded broker, with simulated gauges and cells.
 
 mod coast;
 mod narrator;
+mod recycler;
 
 use std::time::Duration;
 
 use anyhow::Result;
 use driftline_operators::dataflow::{self, Jobs};
+use driftline_operators::registry::Grants;
 use rdkafka::mocking::MockCluster;
 
 use self::coast::Coast;
+use self::recycler::SupplyChain;
 use super::run::{listen_for_signals, obey_signals};
 use super::{Listen, Workers};
 use crate::bundle::Bundle;
@@ -17,7 +20,8 @@ use crate::config::Config;
 use crate::engine::{Engine, Options};
 use crate::http;
 
-const PIPELINE: &str = "tide";
+/// The gauges' first days are over by then.
+const SECOND_STORY: Duration = Duration::from_secs(9);
 
 #[derive(clap::Args)]
 pub struct Demo {
@@ -33,15 +37,17 @@ pub struct Demo {
 impl Demo {
     pub fn run(self) -> Result<()> {
         let (signals, state_dir, broker) = (listen_for_signals()?, tempfile::tempdir()?, MockCluster::new(1)?);
-        let mut config = Config { state_dir: state_dir.path().into(), ..Config::for_pipeline(None, PIPELINE)? };
+        let mut config = Config { state_dir: state_dir.path().into(), ..Config::for_pipeline(None, coast::PIPELINE)? };
         (config.kafka.brokers, config.kafka.embedded) = (broker.bootstrap_servers(), true);
         config.kafka.partitions = 1;
         // This broker sleeps through all of an empty fetch, even if a message comes meanwhile.
         config.kafka.properties.insert("fetch.wait.max.ms".into(), "20".into());
         // It keeps 5 MiB of a partition, read or not, and the history must fit.
         config.kafka.properties.insert("compression.type".into(), "zstd".into());
-        let coast = Coast::new(&config)?;
-        let bundle = Bundle::with_keys(&config, coast.registry()?)?;
+        config.pipelines.extend(recycler::pipelines());
+        let (coast, supply_chain) = (Coast::new(&config)?, SupplyChain::new(&config)?);
+        let actors = supply_chain.grants().chain([coast.grant()]).collect();
+        let bundle = Bundle::with_keys(&config, toml::to_string(&Grants { actors })?)?;
         config.kafka.topics_with(&bundle.topics).iter().try_for_each(|topic| broker.create_topic(topic, 1, 1))?;
 
         let dataflow = dataflow::Options { workers: self.workers.count(), serialise: false, jobs: Jobs::Emit };
@@ -61,9 +67,16 @@ impl Demo {
             })
         };
         let seconds = self.seconds.map_or(Duration::MAX, Duration::from_secs);
+        let operated = engine.clone();
         let parts = [
             alongside(Box::new(move || narrator::narrate(&kafka, story_begins))),
             alongside(Box::new(move || coast.run())),
+            alongside(Box::new(move || {
+                std::thread::sleep(SECOND_STORY);
+                supply_chain.run(&operated)?;
+                std::thread::sleep(Duration::MAX);
+                Ok(())
+            })),
             alongside(Box::new(move || {
                 std::thread::sleep(seconds);
                 Ok(())

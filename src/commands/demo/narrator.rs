@@ -14,28 +14,34 @@ use crate::kafka::{Queue, Topic};
 
 /// What happened before `since` is history, and is left out.
 pub fn narrate(kafka: &Kafka, since: Time) -> Result<()> {
-    let topics = [Topic::Alerts, Topic::Verdicts, Topic::Rejected].map(|topic| kafka.topic(topic));
+    let topics = [Topic::Alerts, Topic::Verdicts, Topic::Rejected, Topic::Quarantine, Topic::Audit]
+        .map(|topic| kafka.topic(topic));
     let queue = Queue::join(kafka, &topics, "demo", None)?;
-    // By alert. An episode gets verdicts as it develops, and only a change is news.
+    // An episode gets verdicts as it develops, and a lie or a flood gets many records. Only a change is news.
     let mut told = BTreeMap::new();
     let mut tell = |bytes: &[u8]| {
         let record: Value = serde_json::from_slice(bytes)?;
         let field = |name: &str| record[name].as_str().unwrap_or_default();
-        if field("time").parse().is_ok_and(|time: jiff::Timestamp| time.as_microsecond() < since) {
-            return Ok(());
-        }
-        let (heading, sentence) = match field("type") {
-            "alert" => (format!("{} alert {}", field("kind"), field("state")), field("summary")),
-            "rejected" => (format!("REJECTED: {}", field("reason")), field("detail")),
-            _ => (format!("VERDICT: {} {}", field("verdict"), field("fault")), field("summary")),
+        let is_history = field("time").parse().is_ok_and(|time: jiff::Timestamp| time.as_microsecond() < since);
+        let (kind, stream, actor) = (field("type"), field("stream"), field("actor_id"));
+        let (heading, subject) = match kind {
+            _ if is_history || field("pipeline") == super::recycler::CONTROL => return Ok(()),
+            "alert" => (format!("{} alert {}", field("kind"), field("state")), field("id")),
+            "verdict" => (format!("VERDICT: {} {}", field("verdict"), field("fault")), field("alert_id")),
+            "rejected" => (format!("REJECTED: {}", field("reason")), stream),
+            "custody" => ("custody".into(), field("id")),
+            "dispute" => (format!("DISPUTE: {}", field("ruling")), actor),
+            "quarantine" => (format!("QUARANTINE: {}", field("state")), actor),
+            "trust" => (format!("TRUST: {}", field("standing")), actor),
+            "review" => (format!("REVIEW: {}", field("because")), stream),
+            _ => return Ok(()),
         };
-        if field("type") == "verdict"
-            && told.insert(field("alert_id").to_owned(), heading.clone()).as_ref() == Some(&heading)
-        {
+        if told.insert((kind.to_owned(), subject.to_owned()), heading.clone()).as_ref() == Some(&heading) {
             return Ok(());
         }
+        let sentence = field(if kind == "rejected" { "detail" } else { "summary" });
         let time = field("time").get(..16).unwrap_or_default().replace('T', " ");
-        writeln!(std::io::stdout(), "{time:16}  {:8} {}\n{:18}{sentence}", field("stream"), heading.trim_end(), "")
+        writeln!(std::io::stdout(), "{time:16}  {:8} {}\n{:18}{sentence}", stream, heading.trim_end(), "")
             .map_err(of_stdout)
     };
     loop {

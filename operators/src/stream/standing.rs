@@ -1,0 +1,269 @@
+//! A stream's part in what is fleet-wide: its windows and motifs, its actors' conduct, and how far its assessments can be
+//! relied on.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Stream, Surroundings};
+use crate::domain::{Notice, name_of};
+use crate::fleet::{Contribution, FleetView, Sign};
+use crate::governance::Actor;
+use crate::governance::trust::{Merit, Standing, Trust};
+use crate::monitor::{Assigned, Tiding};
+use crate::motifs::{Item, Motif, items_of, motifs_of};
+use crate::pipeline::Pipeline;
+use crate::record::{Kind, Record, Subject, rounded};
+use crate::time::Time;
+
+const MOTIFS_SHOWN: usize = 3;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Outcome {
+    /// `None` in a pipeline without signatures.
+    by: Option<Actor>,
+    time: Time,
+    name: String,
+    /// The windows before it, once there has been one after it.
+    signs: Option<Vec<Sign>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Doubt {
+    Excluded,
+    Contradicted,
+    Probation,
+    /// The fleet no longer fits the codebook, and this stream is a cause.
+    Unfamiliar,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Recommendation {
+    id: String,
+    time: Time,
+    is_flagged: bool,
+}
+
+/// Empty, and free of cost, for a stream that has neither assessments nor outcomes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Dossier {
+    /// The last assessment that gave a disposition.
+    recommendation: Option<Recommendation>,
+    /// The last assessment as it would have been, if it gave none.
+    withheld: Option<Record>,
+    is_assessed: bool,
+    is_unfamiliar: bool,
+    /// Each actor's latest.
+    outcomes: Vec<Outcome>,
+    /// What the fleet views count for this stream.
+    basket: BTreeSet<Item>,
+}
+
+impl Stream {
+    /// Adds to the fleet views all that a restored stream had in them.
+    pub fn rejoin(&self, contribution: &mut Contribution) {
+        contribution.add_all(&self.members, 1);
+        contribution.add_items(self.dossier.basket.iter(), 1);
+    }
+
+    /// Takes it out of the fleet views. Its outcomes stay, unless the windows before them are gone for good.
+    pub fn withdraw(&mut self, contribution: &mut Contribution) {
+        contribution.add_all(std::mem::take(&mut self.members).as_ref(), -1);
+        contribution.add_items(std::mem::take(&mut self.dossier.basket).iter(), -1);
+        self.dossier.outcomes.retain(|outcome| outcome.signs.is_none());
+        self.dossier.is_unfamiliar = false;
+    }
+
+    pub fn has_outcome(&self) -> bool {
+        !self.dossier.outcomes.is_empty()
+    }
+
+    pub(super) fn report_outcome(&mut self, around: &mut Surroundings, by: Option<Actor>, time: Time, name: String) {
+        let outcomes = &mut self.dossier.outcomes;
+        if outcomes.iter().all(|known| known.by != by || known.time <= time) {
+            outcomes.retain(|known| known.by != by);
+            outcomes.push(Outcome { by, time, name, signs: None });
+            self.refill_basket(around);
+        }
+    }
+
+    pub fn add_window(&mut self, around: &mut Surroundings, window: Assigned) {
+        let (time, is_new) = (window.time, window.is_new);
+        let (author, trust) = (self.authors.at(time), &around.council.trust);
+        for outcome in self.dossier.outcomes.iter_mut().filter(|outcome| is_new && outcome.time < time) {
+            outcome.signs.get_or_insert_with(|| self.members.signs());
+        }
+        let views = (&around.pipeline.model.codebook, around.fleet);
+        Arc::make_mut(&mut self.members).push(views, window, author.clone(), trust, around.contribution);
+        if let Some(author) = author.filter(|author| is_new && trust.needs_sound_windows_of(author)) {
+            self.mark(around, author, time, Merit::SoundWindow);
+        }
+        self.refill_basket(around);
+    }
+
+    /// Passes on what the monitor has found since there were `since` records.
+    pub fn follow_up(&mut self, around: &mut Surroundings, since: usize) {
+        // Asking who signed a time forgets who signed earlier ones.
+        let mut authors = None;
+        for (time, tiding) in self.monitor_mut().map(|monitor| monitor.take_tidings()).unwrap_or_default() {
+            match (tiding, authors.get_or_insert_with(|| self.authors.clone()).at(time)) {
+                (_, Some(author)) if around.council.trust.excludes(&author) => {}
+                (Tiding::Notice(body), _) => {
+                    around.council.news.notices.push(Notice { time, stream: self.name.clone(), body })
+                }
+                (Tiding::Fabrication, Some(author)) => self.mark(around, author, time, Merit::Misconduct),
+                (Tiding::Fabrication, None) => {}
+            }
+        }
+        for number in since..around.output.records.len() {
+            if around.output.records[number].kind == Kind::Assessment && around.pipeline.governance.is_some() {
+                self.complete_assessment(around, number);
+            }
+        }
+    }
+
+    fn complete_assessment(&mut self, around: &mut Surroundings, number: usize) {
+        let doubt = self.doubt(around.pipeline, &around.council.trust);
+        let motifs = self.motifs(around.fleet, &around.council.trust);
+        let record = &mut around.output.records[number];
+        let mut json: Value = serde_json::from_str(&record.json).expect("it was written here");
+        json["actor_id"] = json!(self.authors.at(record.time));
+        (json["motifs"], json["under_review"]) = (motifs, self.dossier.is_unfamiliar.into());
+        self.dossier.withheld = doubt.is_some().then(|| record.clone());
+        if let Some((doubt, actor)) = doubt {
+            (json["disposition"], json["withheld"]) = (Value::Null, json!({"because": doubt, "actor_id": actor}));
+            json["summary"] = format!("No disposition is given, since {}.", doubt.explain(&actor)).into();
+        } else {
+            let (id, time, is_flagged) = (record.id.clone(), record.time, self.dossier.is_unfamiliar);
+            self.dossier.recommendation = Some(Recommendation { id, time, is_flagged });
+        }
+        record.json = json.to_string();
+        if !std::mem::replace(&mut self.dossier.is_assessed, true) {
+            self.refill_basket(around);
+        }
+    }
+
+    /// The worst that can be said of any actor whose readings it has learnt from.
+    fn doubt(&self, pipeline: &Pipeline, trust: &Trust) -> Option<(Doubt, Actor)> {
+        let rules = pipeline.governance.as_ref()?;
+        let doubt = |actor: &Actor| match trust.standing(actor, rules) {
+            Standing::Excluded => Some(Doubt::Excluded),
+            _ if self.gate.claims.block(actor) => Some(Doubt::Contradicted),
+            Standing::Probation => Some(Doubt::Probation),
+            Standing::Trusted => None,
+        };
+        self.authors.all.iter().filter_map(|actor| Some((doubt(actor)?, actor.clone()))).min_by_key(|it| it.0 as u8)
+    }
+
+    /// Those with the surest rules, and then those that it shows most.
+    fn motifs(&self, fleet: &FleetView, trust: &Trust) -> Value {
+        let mut shown = BTreeMap::<Motif, usize>::new();
+        motifs_of(&Sign::symbols(&self.members.signs(), trust)).for_each(|motif| *shown.entry(motif).or_default() += 1);
+        let mut motifs =
+            Vec::from_iter(shown.into_iter().map(|(motif, times)| (fleet.items.rule(motif), times, motif)));
+        let rank = |rule: &Option<crate::motifs::Rule>| rule.as_ref().map_or(0.0, |rule| rule.confidence);
+        motifs.sort_by(|one, other| rank(&other.0).total_cmp(&rank(&one.0)).then(other.1.cmp(&one.1)));
+        let describe = |(rule, times, symbols): (Option<_>, usize, Motif)| {
+            let mut motif = rule.map_or_else(|| json!({"symbols": symbols}), |rule| json!(rule));
+            motif["times"] = times.into();
+            motif
+        };
+        motifs.into_iter().take(MOTIFS_SHOWN).map(describe).collect()
+    }
+
+    fn basket(&self, pipeline: &Pipeline, trust: &Trust) -> BTreeSet<Item> {
+        let Some(rules) = pipeline.governance.as_ref().filter(|_| self.dossier.is_assessed || self.has_outcome())
+        else {
+            return BTreeSet::new();
+        };
+        let (signs, is_trusted) = (self.members.signs(), |by: &Actor| trust.standing(by, rules) == Standing::Trusted);
+        let mut basket = items_of(&Sign::symbols(&signs, trust), None);
+        let trusted = self.dossier.outcomes.iter().filter(|outcome| outcome.by.as_ref().is_none_or(is_trusted));
+        if let Some(outcome) = trusted.max_by_key(|outcome| outcome.time) {
+            basket
+                .extend(items_of(&Sign::symbols(outcome.signs.as_ref().unwrap_or(&signs), trust), Some(&outcome.name)));
+        }
+        basket
+    }
+
+    fn refill_basket(&mut self, around: &mut Surroundings) {
+        let basket = self.basket(around.pipeline, &around.council.trust);
+        around.contribution.add_items(basket.difference(&self.dossier.basket), 1);
+        around.contribution.add_items(self.dossier.basket.difference(&basket), -1);
+        self.dossier.basket = basket;
+    }
+
+    /// Counts only the windows of actors who are not excluded, and forgets which online clusters they had joined.
+    pub fn recount(&mut self, around: &mut Surroundings) {
+        Arc::make_mut(&mut self.members).restart(&around.council.trust, around.contribution);
+        self.refill_basket(around);
+    }
+
+    /// Why its last recommendation should be looked at again, if that has not been said yet.
+    fn new_doubt(&self, around: &Surroundings, unstable_psi: Option<f64>) -> Option<(Doubt, Option<Actor>)> {
+        let recommendation = self.dossier.recommendation.as_ref()?;
+        let doubt = self.doubt(around.pipeline, &around.council.trust).filter(|(doubt, _)| *doubt != Doubt::Probation);
+        let is_unfamiliar =
+            || unstable_psi.is_some() && self.members.are_unfamiliar(&around.pipeline.model, around.fleet);
+        let doubt = doubt.filter(|_| !recommendation.is_flagged).map(|(doubt, actor)| (doubt, Some(actor)));
+        doubt.or_else(|| (!self.dossier.is_unfamiliar && is_unfamiliar()).then_some((Doubt::Unfamiliar, None)))
+    }
+
+    fn is_cleared(&self, around: &Surroundings) -> bool {
+        self.dossier.withheld.is_some() && self.doubt(around.pipeline, &around.council.trust).is_none()
+    }
+
+    /// Looking first spares a copy of a stream that a snapshot shares.
+    pub fn needs_reconsidering(&self, around: &Surroundings, unstable_psi: Option<f64>) -> bool {
+        self.new_doubt(around, unstable_psi).is_some()
+            || self.is_cleared(around)
+            || self.has_outcome() && self.basket(around.pipeline, &around.council.trust) != self.dossier.basket
+    }
+
+    /// `unstable_psi` is the fleet's stability index, if that is past its limit.
+    pub fn reconsider(&mut self, around: &mut Surroundings, unstable_psi: Option<f64>) {
+        self.refill_basket(around);
+        // A cell that has finished its tests would otherwise never get its disposition.
+        if self.is_cleared(around) {
+            around.output.records.extend(self.dossier.withheld.take());
+            self.complete_assessment(around, around.output.records.len() - 1);
+        }
+        let Some((doubt, actor)) = self.new_doubt(around, unstable_psi) else { return };
+        let Some(recommendation) = &mut self.dossier.recommendation else { return };
+        recommendation.is_flagged = true;
+        self.dossier.is_unfamiliar |= doubt == Doubt::Unfamiliar;
+        let subject = Subject::new(around.pipeline, &self.name, recommendation.time);
+        let body = json!({
+            "assessment_id": recommendation.id,
+            "because": doubt,
+            "actor_id": actor,
+            "psi": unstable_psi.filter(|_| doubt == Doubt::Unfamiliar).map(rounded),
+            "summary": format!(
+                "Its last disposition should be reviewed, since {}.",
+                doubt.explain(actor.as_deref().unwrap_or_default())
+            ),
+        });
+        around.output.records.push(subject.record(Kind::Review, subject.id(&name_of(doubt)), body));
+    }
+
+    /// Whether an excluded actor signed any of its recent windows.
+    pub fn is_tainted(&self, trust: &Trust) -> bool {
+        self.members.signs().iter().any(|sign| sign.is_excluded(trust))
+    }
+}
+
+impl Doubt {
+    fn explain(self, actor: &str) -> String {
+        match self {
+            Self::Excluded => format!("it rests on readings of {actor}, who is excluded"),
+            Self::Contradicted => format!("it rests on readings of {actor}, whom another actor contradicts"),
+            Self::Probation => format!("it would rest on readings of {actor}, who is on probation"),
+            Self::Unfamiliar => {
+                "the fleet has gained a kind of behaviour that the model does not know, and it has it".into()
+            }
+        }
+    }
+}

@@ -1,10 +1,17 @@
 //! Aircraft and drones: fault tests, a verifier, jamming alerts, corridors and a simulator. `docs/flight.md` has the
 //! method.
 
+pub mod corridors;
+mod evidence;
 pub mod features;
 mod front_end;
 pub mod geo;
+mod ground;
+mod manoeuvre;
+mod screen;
 pub mod simulate;
+mod state;
+mod verify;
 
 use std::sync::Arc;
 
@@ -59,6 +66,8 @@ pub const POSITION_AGE: usize = 8;
 pub const ENERGY: usize = 9;
 
 const GRAVITY: f64 = 9.81;
+/// After so long without a report, the next is of another flight.
+const ANOTHER_FLIGHT: Time = 20 * MINUTE;
 
 /// Of a saved front end. Raise it for a change that `#[serde(default)]` cannot bridge.
 const VERSION: u8 = 1;
@@ -81,7 +90,7 @@ impl Domain for Flight {
     }
 
     fn verifier(&self) -> Option<Arc<dyn Verifier>> {
-        None
+        Some(Arc::new(verify::FlightVerifier))
     }
 
     /// Aircraft fly out of range all the time, so one that goes quiet is retired long before that is a silence.
@@ -89,7 +98,7 @@ impl Domain for Flight {
         Settings {
             reorder_allowance: 2 * SECOND,
             least_silence: 365 * DAY,
-            retire_after: Some(20 * MINUTE),
+            retire_after: Some(ANOTHER_FLIGHT),
             ..Settings::default()
         }
     }

@@ -1,1 +1,5 @@
+mod corridors;
+mod saved;
+mod simulated;
 mod simulator;
+mod watch;

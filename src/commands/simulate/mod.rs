@@ -1,4 +1,5 @@
 mod cells;
+mod flights;
 
 use std::io::{BufWriter, Write};
 
@@ -21,9 +22,9 @@ const INCIDENTS: [(&str, Incident); 7] = [
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  driftline simulate --event surge@40 | driftline replay --pipeline tide -")]
 pub struct Simulate {
-    #[arg(long, value_name = "NAME", default_value = "tide", value_parser = ["tide", "battery"])]
+    #[arg(long, value_name = "NAME", default_value = "tide", value_parser = ["tide", "battery", "flight"])]
     pipeline: String,
-    /// How many, named gauge-0 or cell-0 and so on
+    /// How many, named gauge-0, cell-0 or flight-0 and so on
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     streams: u32,
     #[arg(long, value_name = "N", default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..=100_000))]
@@ -34,7 +35,7 @@ pub struct Simulate {
     /// The time of the first reading
     #[arg(long, value_name = "TIME", default_value = "2020-01-01T00:00:00Z")]
     start: jiff::Timestamp,
-    /// Picks the stations and their weather, or the cells
+    /// Picks the stations and their weather, the cells, or the flights
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u32,
     /// Add wind and pressure
@@ -42,11 +43,14 @@ pub struct Simulate {
     weather: bool,
     /// Befalls every gauge on that day, for 24 hours unless given: surge, stuck, spikes, offset, noise, gain or clock.
     /// Or every cell in that cycle, for so many cycles: rest, cold, heavier, gentler, offset, creep, gain, stuck,
-    /// spikes, noise, replay or wrap
+    /// spikes, noise, replay or wrap. Or every flight in that minute of it, for 3 minutes unless given: jump, freeze,
+    /// drag, altitude, speed, track or spoof; jam befalls one area, and counts from --start
     #[arg(long = "event", value_name = "KIND@WHEN[+LENGTH]")]
     events: Vec<String>,
     #[command(flatten)]
     cells: cells::Cells,
+    #[command(flatten)]
+    flights: flights::Flights,
 }
 
 /// An event's kind, start and length.
@@ -62,20 +66,23 @@ fn split_event<'a, Kind: Copy>(
     Ok((known.ok_or_else(|| format!("the kinds are {}", names()))?.1, start, length))
 }
 
+fn span_of(text: &str, unit: Time) -> Result<Time, String> {
+    let count = text.parse::<f64>().ok().filter(|count| (0.0..1e6).contains(count));
+    count.map(|count| (count * unit as f64) as Time).ok_or_else(|| format!("{text:?} is not from 0 to 1000000"))
+}
+
 /// With its time counted from the start.
 fn event(text: &str) -> Result<Event, String> {
     let (what, day, hours) = split_event(text, &INCIDENTS, "24")?;
-    let span = |text: &str, unit: Time| {
-        let count = text.parse::<f64>().ok().filter(|count| (0.0..1e6).contains(count));
-        count.map(|count| (count * unit as f64) as Time).ok_or_else(|| format!("{text:?} is not from 0 to 1000000"))
-    };
-    Ok(Event { at: span(day, DAY)?, duration: span(hours, HOUR)?, what })
+    Ok(Event { at: span_of(day, DAY)?, duration: span_of(hours, HOUR)?, what })
 }
 
 impl Simulate {
     pub fn run(self) -> Result<()> {
-        if self.pipeline == "battery" {
-            return cells::run(&self);
+        match self.pipeline.as_str() {
+            "battery" => return cells::run(&self),
+            "flight" => return flights::run(&self),
+            _ => {}
         }
         let events = self.events.iter().map(|text| event(text)).collect::<Result<Vec<_>, _>>();
         let events =

@@ -75,6 +75,7 @@ fn airliner(craft: Craft, route: Route, rng: &mut ChaCha8Rng) -> Vec<Leg> {
         roll(8.0, 20.0),
         roll(slow + 8.0, 38.0),
         fly(slow + 25.0, STRAIGHT, Climb::Rate(rng.random_range(9.0..16.0)), Until::Altitude(600.0)),
+        fly(110.0, Steer::To(route.from.moved(15_000.0 * way.normalize())), climb, Until::Within(3000.0)),
         fly(135.0, gate, climb, Until::Altitude(2900.0)),
     ];
     if craft == Craft::Parabolas {

@@ -14,6 +14,8 @@ const LAGS: [f64; 7] = [0.0, -1.0, 1.0, -2.0, 2.0, -3.0, 3.0];
 const PUSH: f64 = 5.0;
 /// The power of what varies about it, in m²/s³. More would let the path swerve between reports to fit anything.
 const AGILITY: f64 = 0.3;
+/// Misfit is taken over so many reports in a row, or the sound ones would dilute a fault.
+const STRETCH: usize = 8;
 
 /// One report on one axis: position and velocity, with their standard errors.
 #[derive(Clone, Copy, Debug)]
@@ -29,7 +31,7 @@ pub struct Path {
     /// From each sample to the next.
     pub accelerations: Vec<Vector3<f64>>,
     pub lag: f64,
-    /// Level and vertical: the root mean square of what the path misses the reports by, in standard errors.
+    /// Level and vertical: the root mean square of what the path misses the reports by at worst, in standard errors.
     pub misfit: [f64; 2],
 }
 
@@ -75,7 +77,7 @@ fn motion(seconds: f64) -> (Matrix2<f64>, Matrix2<f64>) {
     (Matrix2::new(1.0, seconds, 0.0, 1.0), push * push.transpose() + AGILITY * noise)
 }
 
-/// The states, and their mean squared misfit.
+/// The states, and their mean squared misfit where that is worst.
 fn smooth(measured: &[Measured]) -> (Vec<Vector2<f64>>, f64) {
     let variance = |report: &Measured| Matrix2::from_diagonal(&report.error.component_mul(&report.error));
     let inverse = |matrix: Matrix2<f64>| matrix.try_inverse().unwrap_or_default();
@@ -94,7 +96,10 @@ fn smooth(measured: &[Measured]) -> (Vec<Vector2<f64>>, f64) {
         states[at] += correction;
     }
     let misses = states.iter().zip(measured).map(|(state, report)| (state - report.value).component_div(&report.error));
-    let misfit = misses.map(|miss| miss.norm_squared()).sum::<f64>() / measured.len() as f64;
+    let squares: Vec<_> = misses.map(|miss| miss.norm_squared()).collect();
+    let stretch = STRETCH.min(squares.len());
+    let misfit =
+        squares.windows(stretch).map(|squares| squares.iter().sum::<f64>() / stretch as f64).fold(0.0, f64::max);
     (states, misfit)
 }
 

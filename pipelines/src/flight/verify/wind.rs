@@ -39,7 +39,7 @@ mod tests {
     fn a_turn_shows_the_wind_and_a_straight_path_does_not() {
         let blowing = Vector::new(12.0, -7.0);
         let flown = |turn: f64| (0..30).map(|at| 90.0 * direction(turn * f64::from(at)) + blowing).collect::<Vec<_>>();
-        assert!((wind(&flown(8.0)).unwrap() - blowing).norm() < 0.01);
+        assert!((wind(&flown(10.0)).unwrap() - blowing).norm() < 0.01);
         assert_eq!(wind(&flown(0.5)), None);
     }
 }

@@ -137,7 +137,7 @@ impl PipelineConfig {
             regime_alerts_per_year: self.regime_alerts_per_year.unwrap_or(usual.regime_alerts_per_year),
             reorder_allowance: span(self.reorder_minutes, MINUTE).unwrap_or(usual.reorder_allowance),
             least_silence: span(self.silence_minutes, MINUTE).unwrap_or(usual.least_silence),
-            retire_after: span(self.retire_after_days, DAY),
+            retire_after: span(self.retire_after_days, DAY).or(usual.retire_after),
             scores: self.scores.unwrap_or(usual.scores),
         }
     }

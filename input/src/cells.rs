@@ -93,6 +93,9 @@ pub fn number(cell: &str, decimal_comma: bool) -> Result<f64, String> {
     if MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word)) {
         return Ok(f64::NAN);
     }
+    if let Some(flag) = ["false", "true"].iter().position(|word| cell.eq_ignore_ascii_case(word)) {
+        return Ok(flag as f64);
+    }
     let mut text = cell.replace('\u{2212}', "-");
     if text.split(char::is_whitespace).skip(1).all(|group| group.bytes().take_while(u8::is_ascii_digit).count() == 3) {
         text.retain(|letter| !letter.is_whitespace());
@@ -114,13 +117,14 @@ pub fn number(cell: &str, decimal_comma: bool) -> Result<f64, String> {
 
 /// What to multiply by to get from one unit to the other.
 pub fn scale(from: &str, to: &str) -> Option<f64> {
-    const UNITS: [(&[&str], &str, f64); 14] = [
+    const UNITS: [(&[&str], &str, f64); 15] = [
         (&["meters", "metres", "meter", "metre"], "m", 1.0),
         (&["cm", "centimeters", "centimetres"], "m", 0.01),
         (&["mm", "millimeters", "millimetres"], "m", 0.001),
         (&["ft", "feet"], "m", 0.3048),
         (&["kn", "kt", "kts", "knots"], "m/s", 1852.0 / 3600.0),
         (&["km/h"], "m/s", 1.0 / 3.6),
+        (&["ft/min", "fpm"], "m/s", 0.3048 / 60.0),
         (&["mph"], "m/s", 0.44704),
         (&["mb", "mbar"], "hPa", 1.0),
         (&["pa"], "hPa", 0.01),
@@ -178,6 +182,7 @@ mod tests {
             ("1 013.2", Some(1013.2)),
             ("1 2", None),
             ("1,234", None),
+            ("True", Some(1.0)),
             ("inf", None),
             ("1 m", None),
         ];

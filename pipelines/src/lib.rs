@@ -1,6 +1,7 @@
 //! The domains that driftline knows: one folder each.
 
 pub mod battery;
+mod check;
 pub mod flight;
 pub mod reference;
 pub mod tide;

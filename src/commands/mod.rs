@@ -3,6 +3,7 @@
 mod audit;
 mod capacity;
 mod check;
+mod corridors;
 mod ctl;
 mod demo;
 mod keygen;
@@ -29,8 +30,10 @@ pub enum Command {
     Replay(replay::Replay),
     /// Sign readings and send them to Kafka
     Publish(publish::Publish),
-    /// Print simulated tide readings as CSV
+    /// Print simulated readings as CSV
     Simulate(simulate::Simulate),
+    /// Find the corridors that flights follow, and their busy hours
+    Corridors(corridors::Corridors),
     /// Make a signing key, and print its entry for the key registry
     Keygen(keygen::Keygen),
     /// Check the config, keys, models, storage and brokers
@@ -55,6 +58,7 @@ impl Command {
             Self::Replay(command) => command.run(),
             Self::Publish(command) => command.run(),
             Self::Simulate(command) => command.run(),
+            Self::Corridors(command) => command.run(),
             Self::Keygen(command) => command.run(),
             Self::Check(command) => command.run(),
             Self::Audit(command) => command.run(),

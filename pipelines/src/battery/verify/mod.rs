@@ -11,7 +11,7 @@ use driftline_operators::domain::{AlertKind, Case, Finding, Steps, Verdict, Veri
 use driftline_operators::planner::Trial;
 use driftline_operators::record::rounded;
 use driftline_operators::time::Time;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::json;
 
 use self::circuit::{Drive, fit_circuit, fit_thermal};
@@ -20,6 +20,7 @@ use super::features::{self, Minute};
 use super::review::Review;
 use super::sample::{GAP, Sample};
 use super::{PROFILE, VOLTAGE, seconds};
+use crate::check::Check;
 
 /// In standard errors of a curve, in volts, and in kelvin.
 const WORST_CURVE_MISFIT: f64 = 4.0;
@@ -29,20 +30,6 @@ const WORST_THERMAL_MISFIT: f64 = 3.0;
 const PIECE_STEPS: usize = 24;
 
 pub struct BatteryVerifier;
-
-#[derive(Serialize)]
-struct Check {
-    name: &'static str,
-    value: f64,
-    limit: f64,
-    pass: bool,
-}
-
-impl Check {
-    fn at_most(name: &'static str, value: f64, limit: f64) -> Self {
-        Self { name, value: rounded(value), limit, pass: value <= limit }
-    }
-}
 
 struct Account {
     from: Time,

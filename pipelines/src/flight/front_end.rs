@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use driftline_operators::domain::{FrontEnd, Observation, Steps};
+use driftline_operators::domain::{FrontEnd, Observation, Report, Steps};
 use driftline_operators::stored::{self, rows};
 use driftline_operators::time::{SECOND, Time};
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,8 @@ use super::ground::Ground;
 use super::manoeuvre::Manoeuvres;
 use super::screen::{LONGEST_HOP, Screen};
 use super::state::{LIMITS, State};
-use super::{ANOTHER_FLIGHT, TRACK, VERSION};
+use super::trouble::{Trouble, Word};
+use super::{ANOTHER_FLIGHT, TRACK, VERSION, seconds};
 
 /// The verifier gets so many samples, at least so far apart.
 const SAMPLES: usize = 48;
@@ -29,6 +30,11 @@ pub struct FlightFrontEnd {
     #[serde(with = "rows")]
     recent: VecDeque<Sample>,
     symptoms: Vec<Symptom>,
+    #[serde(default)]
+    trouble: Trouble,
+    /// It is taken before the next reading, so it is never saved.
+    #[serde(skip)]
+    word: Option<Word>,
 }
 
 impl FrontEnd for FlightFrontEnd {
@@ -50,6 +56,7 @@ impl FrontEnd for FlightFrontEnd {
         let mut symptoms = screened.symptoms.into_iter().chain([wild]).flatten();
         let symptom = symptoms.clone().next();
         symptoms.by_ref().for_each(|symptom| self.note(symptom));
+        self.word = self.trouble.push(time, state.place.filter(|_| screened.has_new_position), &screened.symptoms);
         if let Some(motion) = state.motion().filter(|_| screened.is_news) {
             self.sampler.push(time, motion, symptom.is_some(), steps);
         }
@@ -58,7 +65,15 @@ impl FrontEnd for FlightFrontEnd {
         } else if self.recent.back().is_some_and(|last| time - last.time > LONGEST_HOP) {
             self.manoeuvres.calm();
         }
-        Some(symptom.map_or_else(|| self.manoeuvres.observation(), |symptom| observation_of(symptom, values)))
+        Some(symptom.map_or_else(|| self.manoeuvres.observation(), |symptom| self.observation_of(symptom, values)))
+    }
+
+    fn take_report(&mut self) -> Option<Report> {
+        self.word.take().map(|word| Report::Notice(stored::encode(&word)))
+    }
+
+    fn has_ended(&self) -> bool {
+        self.ground.has_landed()
     }
 
     fn evidence(&self, onset: Time) -> serde_json::Value {
@@ -113,15 +128,21 @@ impl FlightFrontEnd {
         }
         self.symptoms.push(symptom);
     }
-}
 
-fn observation_of(symptom: Symptom, values: &[f64]) -> Observation {
-    let Symptom { sign, channel, size, .. } = symptom;
-    let observed = values[channel];
-    let expected = match sign {
-        Sign::Impossible => size.clamp(*LIMITS[channel].start(), *LIMITS[channel].end()),
-        Sign::Stray | Sign::Jump if !symptom.is_of_position() && channel != TRACK => observed - size,
-        _ => observed,
-    };
-    Observation { channel, expected, observed, surprise: 0.0, suspect: Some(sign.fault()) }
+    fn observation_of(&self, symptom: Symptom, values: &[f64]) -> Observation {
+        let Symptom { sign, channel, size, .. } = symptom;
+        let observed = values[channel];
+        let expected = match sign {
+            Sign::Impossible => size.clamp(*LIMITS[channel].start(), *LIMITS[channel].end()),
+            // Where it would be, had it flown straight on from before the fault.
+            _ if symptom.is_of_position() => {
+                let before = self.recent.iter().rfind(|sample| sample.time < symptom.from);
+                let flown = |sample: &Sample| sample.level_velocity() * seconds(symptom.to - sample.time);
+                before.map_or(observed, |sample| sample.place().moved(flown(sample)).latitude)
+            }
+            Sign::Stray | Sign::Jump if channel != TRACK => observed - size,
+            _ => observed,
+        };
+        Observation { channel, expected, observed, surprise: 0.0, suspect: Some(sign.fault()) }
+    }
 }

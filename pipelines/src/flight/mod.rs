@@ -7,15 +7,17 @@ pub mod features;
 mod front_end;
 pub mod geo;
 mod ground;
+mod jamming;
 mod manoeuvre;
 mod screen;
 pub mod simulate;
 mod state;
+mod trouble;
 mod verify;
 
 use std::sync::Arc;
 
-use driftline_operators::domain::{Channel, Domain, FrontEnd, Profile, Verifier};
+use driftline_operators::domain::{Channel, Domain, FrontEnd, Overseer, Profile, Verifier};
 use driftline_operators::pipeline::Settings;
 use driftline_operators::stored::{self, StoredError};
 use driftline_operators::time::{DAY, MINUTE, SECOND, Time};
@@ -91,6 +93,10 @@ impl Domain for Flight {
 
     fn verifier(&self) -> Option<Arc<dyn Verifier>> {
         Some(Arc::new(verify::FlightVerifier))
+    }
+
+    fn overseer(&self) -> Option<Box<dyn Overseer>> {
+        Some(Box::new(jamming::Jamming::default()))
     }
 
     /// Aircraft fly out of range all the time, so one that goes quiet is retired long before that is a silence.

@@ -1,4 +1,5 @@
 mod corridors;
+mod jamming;
 mod saved;
 mod simulated;
 mod simulator;

@@ -11,7 +11,7 @@ use super::{LONGEST_HOP, Tested};
 use crate::flight::evidence::{Sign, Symptom};
 use crate::flight::geo::{Place, Vector};
 use crate::flight::state::{LIMITS, State};
-use crate::flight::{GROUND_SPEED, LATITUDE, LONGITUDE, seconds};
+use crate::flight::{GROUND_SPEED, LATITUDE, seconds};
 
 /// A position that repeats for less is stale, which is normal. A feed that gives its age misleads no one for longer.
 const FROZEN_AFTER: Time = 10 * SECOND;
@@ -127,7 +127,7 @@ impl Position {
             [Some(along), Some(across)] if along.0 == across.0 => (along.0, along.1.min(across.1), along.2 + across.2),
             [along, across] => along.or(across)?,
         };
-        Some(Symptom { sign, channel: channel_of(size), from, to: fix.time, size: size.norm() })
+        Some(Symptom { sign, channel: LATITUDE, from, to: fix.time, size: size.norm() })
     }
 
     fn learn_roughness(&mut self, error: Vector, speed: f64) {
@@ -145,12 +145,8 @@ impl Position {
             last.velocity.zip(fix.velocity).map(|(before, after)| 1.5 * before.norm().max(after.norm()) + elapsed);
         let reach = fastest.unwrap_or(f64::MAX).min(*LIMITS[GROUND_SPEED].end()) * (elapsed + 5.0) + 1000.0;
         let is_too_far = moved.norm() > reach && fix.place.latitude.abs() <= HIGHEST_LATITUDE;
-        is_too_far.then(|| Symptom::at(fix.time, Sign::Jump, channel_of(moved), moved.norm()))
+        is_too_far.then(|| Symptom::at(fix.time, Sign::Jump, LATITUDE, moved.norm()))
     }
-}
-
-fn channel_of(offset: Vector) -> usize {
-    if offset.x.abs() > offset.y.abs() { LONGITUDE } else { LATITUDE }
 }
 
 fn frozen(last: Fix, state: &State, changed: Time) -> Option<Symptom> {

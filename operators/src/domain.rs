@@ -86,6 +86,12 @@ pub trait FrontEnd: dyn_clone::DynClone + Send + Sync {
         None
     }
 
+    /// Whether the last reading ended what the stream was doing, as a landing does. The engine then drops all that it
+    /// has learnt of the stream, and any later reading starts it afresh.
+    fn has_ended(&self) -> bool {
+        false
+    }
+
     /// Everything that the [`Verifier`] needs to judge an episode that began at `onset`, as JSON under 256 KB.
     fn evidence(&self, onset: Time) -> serde_json::Value;
 

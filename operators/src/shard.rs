@@ -38,12 +38,18 @@ impl Resident {
 
     /// Says whether a stride is ready.
     fn advance(&mut self, around: &mut Surroundings) -> bool {
-        let Self { stream, ready, next, .. } = self;
-        let (stream, since) = (Arc::make_mut(stream), around.output.records.len());
-        let has_stride = stream.guarded(around.pipeline, &mut around.output.records, |monitor, context| {
-            monitor.advance(ready, next, context)
-        });
-        stream.follow_up(around, since);
+        let has_stride = loop {
+            let Self { stream, ready, next, .. } = self;
+            let (stream, since) = (Arc::make_mut(stream), around.output.records.len());
+            let has_stride = stream.guarded(around.pipeline, &mut around.output.records, |monitor, context| {
+                monitor.advance(ready, next, context)
+            });
+            stream.follow_up(around, since);
+            if has_stride == Some(true) || !stream.has_ended() {
+                break has_stride;
+            }
+            self.start_afresh(around.contribution).begin_again(around.pipeline, &mut around.output.records);
+        };
         if has_stride != Some(true) {
             (self.ready, self.next) = (Readings::default(), 0);
         }

@@ -359,6 +359,16 @@ impl Stream {
         self.start_monitor(pipeline);
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.front_end.as_ref().is_some_and(|front_end| front_end.has_ended())
+    }
+
+    /// For a stream that has ended. Unlike a retired one, it may have more readings in this very message.
+    pub fn begin_again(&mut self, pipeline: &Pipeline, records: &mut Vec<Record>) {
+        self.guarded(pipeline, records, |monitor, context| monitor.close_alerts(Closure::Retired, context));
+        self.start_monitor(pipeline);
+    }
+
     pub fn retire(&mut self, pipeline: &Pipeline, records: &mut Vec<Record>) {
         self.guarded(pipeline, records, |monitor, context| monitor.close_alerts(Closure::Retired, context));
         self.chains.shrink();

@@ -32,10 +32,12 @@ pub struct Kind {
 
 static TIDE_MODEL: ModelFiles = model_in!("tide");
 static BATTERY_MODEL: ModelFiles = model_in!("battery");
+static FLIGHT_MODEL: ModelFiles = model_in!("flight");
 
-pub static KINDS: [Kind; 3] = [
+pub static KINDS: [Kind; 4] = [
     Kind { name: "tide", domain: || Arc::new(tide::Tide), model: &TIDE_MODEL },
     Kind { name: "battery", domain: || Arc::new(battery::Battery), model: &BATTERY_MODEL },
+    Kind { name: "flight", domain: || Arc::new(flight::Flight), model: &FLIGHT_MODEL },
     Kind { name: "reference", domain: || Arc::new(reference::Reference), model: &TIDE_MODEL },
 ];
 

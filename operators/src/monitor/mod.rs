@@ -202,7 +202,9 @@ impl Monitor {
             if self.rehearsal.is_some() {
                 break;
             }
-            let Some(&time) = readings.times.get(*next) else { return false };
+            let Some(&time) = readings.times.get(*next).filter(|_| !context.front_end.has_ended()) else {
+                return false;
+            };
             let values = &readings.values[*next * width..][..width];
             self.reach(time, values, context);
             if let Some(observation) = context.front_end.push(time, values, &mut self.history.steps) {

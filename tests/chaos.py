@@ -27,7 +27,7 @@ from harness.supply_chain import FACTORY, PLANT, ROAD, WITNESSES, event
 from harness.tools import driftline, free_port, parse, wait_for
 
 COMPARED = ("alerts", "verdicts", "scores", "assessments", "jobs", "rejected", "quarantine")
-# Whether a disposition is withheld, and which rules stand behind it, depends on where epochs are cut. The audit checks those.
+# Withholding and rules depend on where epochs are cut. The audit checks those.
 FLEET_WIDE = ("disposition", "withheld", "summary", "motifs", "signature")
 INCIDENTS = ("surge", "stuck", "offset", "spikes")
 CELL_INCIDENTS = ("rest", "cold", "gain", "creep", "replay", "noise")

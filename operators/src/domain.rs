@@ -104,7 +104,8 @@ dyn_clone::clone_trait_object!(FrontEnd);
 /// What a front end has concluded by itself.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Report {
-    /// The fields of an `assessment` record, as a JSON object. A reading gives at most one.
+    /// The fields of an `assessment` record, as a JSON object. A reading gives at most one. Its
+    /// `symbol`, if any, is one of a few names, from which [motifs](crate::motifs) are made.
     Assessment(serde_json::Value),
     /// Opens a regime alert. `name` is as for a [`Trait`], and a `change` of 0.1 is 10% more.
     Shift { onset: Time, name: &'static str, change: f64, score: f64, threshold: f64 },

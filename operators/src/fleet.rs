@@ -126,19 +126,9 @@ struct Member {
     is_aside: bool,
 }
 
-/// A window's symbol, and who signed it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Sign(u16, Option<Actor>);
-
-impl Sign {
-    pub fn is_excluded(&self, trust: &Trust) -> bool {
-        self.1.as_ref().is_some_and(|actor| trust.excludes(actor))
-    }
-
-    /// Those that the views count, oldest first.
-    pub fn symbols(signs: &[Self], trust: &Trust) -> Vec<u16> {
-        let symbols = Vec::from_iter(signs.iter().filter(|sign| !sign.is_excluded(trust)).map(|sign| sign.0));
-        symbols[symbols.len().saturating_sub(FLEET_WINDOWS)..].into()
+impl Member {
+    fn is_excluded(&self, trust: &Trust) -> bool {
+        self.actor.as_ref().is_some_and(|actor| trust.excludes(actor))
     }
 }
 
@@ -198,7 +188,7 @@ impl Members {
     fn recount(&mut self, trust: &Trust, contribution: &mut Contribution) {
         let mut room = FLEET_WINDOWS;
         for member in self.0.iter_mut().rev() {
-            let counts = room > 0 && !member.actor.as_ref().is_some_and(|actor| trust.excludes(actor));
+            let counts = room > 0 && !member.is_excluded(trust);
             room -= usize::from(counts);
             if std::mem::replace(&mut member.is_aside, !counts) == counts {
                 contribution.add(member, if counts { 1 } else { -1 });
@@ -217,8 +207,8 @@ impl Members {
         self.0.iter().filter(|member| !member.is_aside)
     }
 
-    pub fn signs(&self) -> Vec<Sign> {
-        self.0.iter().map(|member| Sign(member.frozen as u16, member.actor.clone())).collect()
+    pub fn has_excluded(&self, trust: &Trust) -> bool {
+        self.0.iter().any(|member| member.is_excluded(trust))
     }
 
     /// Whether most of them lie far from every centroid, or in clusters that have become far more common.

@@ -56,11 +56,13 @@ impl Resident {
         has_stride == Some(true)
     }
 
-    /// For when the monitor is replaced, or its model is.
+    /// For when the monitor is replaced.
     fn start_afresh(&mut self, contribution: &mut Contribution) -> &mut Stream {
         self.layers = None;
         let stream = Arc::make_mut(&mut self.stream);
-        stream.withdraw(contribution);
+        stream.add_to_views(contribution, -1);
+        stream.forget_all_but_outcomes();
+        stream.add_to_views(contribution, 1);
         stream
     }
 }
@@ -118,10 +120,14 @@ impl Shard {
         &self.pipeline
     }
 
-    /// Takes every window out of the fleet views, and gives that change.
+    /// Takes every stream out of the fleet views, and gives that change.
     pub fn withdraw(&mut self) -> Contribution {
         let mut contribution = Contribution::default();
-        self.residents.iter_mut().for_each(|resident| _ = resident.start_afresh(&mut contribution));
+        for Resident { stream, layers, .. } in &mut self.residents {
+            stream.add_to_views(&mut contribution, -1);
+            Arc::make_mut(stream).forget_windows();
+            *layers = None;
+        }
         contribution
     }
 
@@ -131,15 +137,10 @@ impl Shard {
         if new_model {
             self.encoder = Encoder::new(&pipeline.model.onnx, &pipeline.model.manifest)?;
             self.fleet = FleetView::new(&pipeline.model.codebook);
+            self.residents.iter().for_each(|resident| resident.stream.add_to_views(&mut self.contribution, 1));
         }
         if new_model || pipeline.settings != self.pipeline.settings {
-            for (slot, Resident { stream, .. }) in self.residents.iter_mut().enumerate() {
-                let stream = Arc::make_mut(stream);
-                if stream.adopt(&pipeline) && stream.has_outcome() {
-                    stream.monitor_mut().into_iter().for_each(|monitor| monitor.relearn_at_once());
-                    self.active.push(slot);
-                }
-            }
+            self.residents.iter_mut().for_each(|resident| _ = Arc::make_mut(&mut resident.stream).adopt(&pipeline));
         }
         self.pipeline = pipeline;
         Ok(())

@@ -138,7 +138,7 @@ impl Stream {
         let Saved::<Self, &Bytes> { mut stream, front_end } = stored::decode(saved)?;
         stream.front_end = front_end.map(|saved| pipeline.domain.restore(saved)).transpose()?;
         if stream.adopt(pipeline) {
-            stream.withdraw(&mut Contribution::default());
+            stream.forget_windows();
         }
         if let Life::Monitored(monitor) = &mut stream.life {
             monitor.lose_layers(pipeline);
@@ -160,7 +160,7 @@ impl Stream {
         catch_unwind(AssertUnwindSafe(|| front_end.evidence(newest))).ok()
     }
 
-    pub fn monitor_mut(&mut self) -> Option<&mut Monitor> {
+    fn monitor_mut(&mut self) -> Option<&mut Monitor> {
         if let Life::Monitored(monitor) = &mut self.life { Some(monitor) } else { None }
     }
 
@@ -322,7 +322,7 @@ impl Stream {
         }
         let quiet = wall_time - self.heard.wall_time.max(self.muted_until.unwrap_or(Time::MIN));
         match &self.life {
-            Life::Retired if self.gate.held().next().is_some() => None,
+            Life::Retired if self.gate.held().next().is_some() || self.has_outcome() => None,
             Life::Retired => {
                 (quiet > RETIRED_FOR + pipeline.settings.retire_after.unwrap_or(0)).then_some(Due::Oblivion)
             }
@@ -355,7 +355,7 @@ impl Stream {
     pub fn rebaseline(&mut self, pipeline: &Pipeline, records: &mut Vec<Record>) {
         self.guarded(pipeline, records, |monitor, context| monitor.close_alerts(Closure::Rebaselined, context));
         // The new sensor's clock owes nothing to the old one's.
-        (self.reorder, self.authors, self.dossier) = Default::default();
+        self.reorder = Reorder::default();
         self.start_monitor(pipeline);
     }
 
@@ -372,7 +372,7 @@ impl Stream {
     pub fn retire(&mut self, pipeline: &Pipeline, records: &mut Vec<Record>) {
         self.guarded(pipeline, records, |monitor, context| monitor.close_alerts(Closure::Retired, context));
         self.chains.shrink();
-        (self.authors, self.dossier) = Default::default();
+
         (self.life, self.front_end) = (Life::Retired, None);
     }
 

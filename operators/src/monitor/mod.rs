@@ -93,11 +93,9 @@ pub struct Monitor {
     /// In the stride under way.
     #[serde(default)]
     has_replay: bool,
-    /// These two last no longer than an epoch.
+    /// They last no longer than an epoch.
     #[serde(skip)]
     tidings: Vec<(Time, Tiding)>,
-    #[serde(skip)]
-    relearns_at_once: bool,
 }
 
 impl Monitor {
@@ -132,7 +130,6 @@ impl Monitor {
             open: Vec::new(),
             has_replay: false,
             tidings: Vec::new(),
-            relearns_at_once: false,
         }
     }
 
@@ -169,11 +166,6 @@ impl Monitor {
         self.history.rewind_to_warm_up(&pipeline.model.manifest);
     }
 
-    /// Otherwise a new model sees the past only with the next stride, which a finished stream never has.
-    pub fn relearn_at_once(&mut self) {
-        self.relearns_at_once = true;
-    }
-
     pub fn take_tidings(&mut self) -> Vec<(Time, Tiding)> {
         std::mem::take(&mut self.tidings)
     }
@@ -192,11 +184,8 @@ impl Monitor {
     pub fn advance(&mut self, readings: &Readings, next: &mut usize, context: &mut Context) -> bool {
         let profile = context.pipeline.profile();
         let width = profile.channels.len();
-        self.relearns_at_once &= self.history.purpose() != Purpose::Judge;
-        while self.rehearsal.is_none()
-            && !self.relearns_at_once
-            && !self.history.has_stride(&context.pipeline.model.manifest)
-        {
+
+        while self.rehearsal.is_none() && !self.history.has_stride(&context.pipeline.model.manifest) {
             // One that ends with a stride has waited until now for the encoder.
             self.judge_survey(context);
             if self.rehearsal.is_some() {

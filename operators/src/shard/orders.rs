@@ -47,7 +47,7 @@ impl Shard {
         match &order.action {
             Action::Restore(saved) => {
                 let (stream, slot) = (restore(saved)?, self.slot(&order.stream, wall_time));
-                stream.rejoin(&mut self.contribution);
+                stream.add_to_views(&mut self.contribution, 1);
                 self.residents[slot] = Resident::new(stream);
             }
             Action::Import(saved) => {

@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 
 use super::{Stream, Surroundings};
 use crate::domain::{Notice, name_of};
-use crate::fleet::{Contribution, FleetView, Sign};
+use crate::fleet::{Contribution, FleetView};
 use crate::governance::Actor;
 use crate::governance::trust::{Merit, Standing, Trust};
 use crate::monitor::{Assigned, Tiding};
-use crate::motifs::{Item, Motif, items_of, motifs_of};
+use crate::motifs::{Item, Motif, Rule, Symbols, items_of, motifs_of};
 use crate::pipeline::Pipeline;
 use crate::record::{Kind, Record, Subject, rounded};
 use crate::time::Time;
@@ -26,8 +26,8 @@ struct Outcome {
     by: Option<Actor>,
     time: Time,
     name: String,
-    /// The windows before it, once there has been one after it.
-    signs: Option<Vec<Sign>>,
+    /// The symbols before it, once the stream has moved on.
+    before: Option<Symbols>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,7 +54,7 @@ pub struct Dossier {
     recommendation: Option<Recommendation>,
     /// The last assessment as it would have been, if it gave none.
     withheld: Option<Record>,
-    is_assessed: bool,
+    symbols: Symbols,
     is_unfamiliar: bool,
     /// Each actor's latest.
     outcomes: Vec<Outcome>,
@@ -63,18 +63,24 @@ pub struct Dossier {
 }
 
 impl Stream {
-    /// Adds to the fleet views all that a restored stream had in them.
-    pub fn rejoin(&self, contribution: &mut Contribution) {
-        contribution.add_all(&self.members, 1);
-        contribution.add_items(self.dossier.basket.iter(), 1);
+    /// All that it has in the fleet views, once more or once less.
+    pub fn add_to_views(&self, contribution: &mut Contribution, sign: i64) {
+        contribution.add_all(&self.members, sign);
+        contribution.add_items(self.dossier.basket.iter(), sign as isize);
     }
 
-    /// Takes it out of the fleet views. Its outcomes stay, unless the windows before them are gone for good.
-    pub fn withdraw(&mut self, contribution: &mut Contribution) {
-        contribution.add_all(std::mem::take(&mut self.members).as_ref(), -1);
-        contribution.add_items(std::mem::take(&mut self.dossier.basket).iter(), -1);
-        self.dossier.outcomes.retain(|outcome| outcome.signs.is_none());
-        self.dossier.is_unfamiliar = false;
+    /// For a new model.
+    pub fn forget_windows(&mut self) {
+        (self.members, self.dossier.is_unfamiliar) = Default::default();
+    }
+
+    /// What became of it is still evidence when it is retired or starts over.
+    pub fn forget_all_but_outcomes(&mut self) {
+        let Dossier { mut outcomes, mut basket, symbols, .. } = std::mem::take(&mut self.dossier);
+        outcomes.iter_mut().for_each(|outcome| _ = outcome.before.get_or_insert_with(|| symbols.clone()));
+        basket.retain(|item| item.outcome.is_some());
+        (self.dossier.outcomes, self.dossier.basket) = (outcomes, basket);
+        (self.members, self.authors) = Default::default();
     }
 
     pub fn has_outcome(&self) -> bool {
@@ -85,7 +91,7 @@ impl Stream {
         let outcomes = &mut self.dossier.outcomes;
         if outcomes.iter().all(|known| known.by != by || known.time <= time) {
             outcomes.retain(|known| known.by != by);
-            outcomes.push(Outcome { by, time, name, signs: None });
+            outcomes.push(Outcome { by, time, name, before: None });
             self.refill_basket(around);
         }
     }
@@ -93,15 +99,11 @@ impl Stream {
     pub fn add_window(&mut self, around: &mut Surroundings, window: Assigned) {
         let (time, is_new) = (window.time, window.is_new);
         let (author, trust) = (self.authors.at(time), &around.council.trust);
-        for outcome in self.dossier.outcomes.iter_mut().filter(|outcome| is_new && outcome.time < time) {
-            outcome.signs.get_or_insert_with(|| self.members.signs());
-        }
         let views = (&around.pipeline.model.codebook, around.fleet);
         Arc::make_mut(&mut self.members).push(views, window, author.clone(), trust, around.contribution);
         if let Some(author) = author.filter(|author| is_new && trust.needs_sound_windows_of(author)) {
             self.mark(around, author, time, Merit::SoundWindow);
         }
-        self.refill_basket(around);
     }
 
     /// Passes on what the monitor has found since there were `since` records.
@@ -120,9 +122,25 @@ impl Stream {
         }
         for number in since..around.output.records.len() {
             if around.output.records[number].kind == Kind::Assessment && around.pipeline.governance.is_some() {
+                self.take_symbol(around, number);
                 self.complete_assessment(around, number);
             }
         }
+    }
+
+    fn take_symbol(&mut self, around: &mut Surroundings, number: usize) {
+        #[derive(Deserialize)]
+        struct Named<'a> {
+            symbol: &'a str,
+        }
+        let Record { time, json, .. } = &around.output.records[number];
+        let Ok(Named { symbol }) = serde_json::from_str(json) else { return };
+        let Dossier { outcomes, symbols, .. } = &mut self.dossier;
+        for outcome in outcomes.iter_mut().filter(|outcome| outcome.time < *time) {
+            outcome.before.get_or_insert_with(|| symbols.clone());
+        }
+        symbols.push(symbol, self.authors.at(*time));
+        self.refill_basket(around);
     }
 
     fn complete_assessment(&mut self, around: &mut Surroundings, number: usize) {
@@ -141,9 +159,6 @@ impl Stream {
             self.dossier.recommendation = Some(Recommendation { id, time, is_flagged });
         }
         record.json = json.to_string();
-        if !std::mem::replace(&mut self.dossier.is_assessed, true) {
-            self.refill_basket(around);
-        }
     }
 
     /// The worst that can be said of any actor whose readings it has learnt from.
@@ -161,12 +176,11 @@ impl Stream {
     /// Those with the surest rules, and then those that it shows most.
     fn motifs(&self, fleet: &FleetView, trust: &Trust) -> Value {
         let mut shown = BTreeMap::<Motif, usize>::new();
-        motifs_of(&Sign::symbols(&self.members.signs(), trust)).for_each(|motif| *shown.entry(motif).or_default() += 1);
-        let mut motifs =
-            Vec::from_iter(shown.into_iter().map(|(motif, times)| (fleet.items.rule(motif), times, motif)));
-        let rank = |rule: &Option<crate::motifs::Rule>| rule.as_ref().map_or(0.0, |rule| rule.confidence);
+        motifs_of(&self.dossier.symbols.counted(trust)).for_each(|motif| *shown.entry(motif).or_default() += 1);
+        let mut motifs = Vec::from_iter(shown.iter().map(|(motif, times)| (fleet.items.rule(motif), *times, motif)));
+        let rank = |rule: &Option<Rule>| rule.as_ref().map_or(0.0, |rule| rule.confidence);
         motifs.sort_by(|one, other| rank(&other.0).total_cmp(&rank(&one.0)).then(other.1.cmp(&one.1)));
-        let describe = |(rule, times, symbols): (Option<_>, usize, Motif)| {
+        let describe = |(rule, times, symbols): (Option<_>, usize, &Motif)| {
             let mut motif = rule.map_or_else(|| json!({"symbols": symbols}), |rule| json!(rule));
             motif["times"] = times.into();
             motif
@@ -175,16 +189,14 @@ impl Stream {
     }
 
     fn basket(&self, pipeline: &Pipeline, trust: &Trust) -> BTreeSet<Item> {
-        let Some(rules) = pipeline.governance.as_ref().filter(|_| self.dossier.is_assessed || self.has_outcome())
-        else {
+        let (Some(rules), Dossier { symbols, outcomes, .. }) = (&pipeline.governance, &self.dossier) else {
             return BTreeSet::new();
         };
-        let (signs, is_trusted) = (self.members.signs(), |by: &Actor| trust.standing(by, rules) == Standing::Trusted);
-        let mut basket = items_of(&Sign::symbols(&signs, trust), None);
-        let trusted = self.dossier.outcomes.iter().filter(|outcome| outcome.by.as_ref().is_none_or(is_trusted));
-        if let Some(outcome) = trusted.max_by_key(|outcome| outcome.time) {
-            basket
-                .extend(items_of(&Sign::symbols(outcome.signs.as_ref().unwrap_or(&signs), trust), Some(&outcome.name)));
+        let mut basket = items_of(&symbols.counted(trust), None);
+        let is_trusted = |by: &Actor| trust.standing(by, rules) == Standing::Trusted;
+        let trusted = outcomes.iter().filter(|outcome| outcome.by.as_ref().is_none_or(is_trusted));
+        if let Some(Outcome { name, before, .. }) = trusted.max_by_key(|outcome| outcome.time) {
+            basket.extend(items_of(&before.as_ref().unwrap_or(symbols).counted(trust), Some(name)));
         }
         basket
     }
@@ -251,7 +263,7 @@ impl Stream {
 
     /// Whether an excluded actor signed any of its recent windows.
     pub fn is_tainted(&self, trust: &Trust) -> bool {
-        self.members.signs().iter().any(|sign| sign.is_excluded(trust))
+        self.members.has_excluded(trust)
     }
 }
 

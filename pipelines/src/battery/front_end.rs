@@ -19,6 +19,7 @@ use super::sample::{GAP, Sample, Scales};
 use super::screen::{Screen, range};
 use super::segments::Segments;
 use super::statistics::{Usual, keep};
+use super::symbol::Symbols;
 use super::{CURRENT, TEMPERATURE, VOLTAGE, saved};
 
 const RECENT_SAMPLES: usize = 64;
@@ -39,6 +40,8 @@ pub struct BatteryFrontEnd {
     gauge: Option<Gauge>,
     life: Life,
     habits: Habits,
+    #[serde(default)]
+    symbols: Symbols,
     usual_departure: Usual,
     miscalibrated: u32,
     symptom: Option<Symptom>,
@@ -158,7 +161,9 @@ impl BatteryFrontEnd {
         let Some(gauge) = &self.gauge else { return };
         let measured = (basis != Basis::Carried).then_some((gauge.capacity(), gauge.curve.conditions));
         self.reports.extend(self.life.push(time, measured));
-        let assessment = assess(gauge, &self.life, basis, self.scales.measured_resistance());
+        let mut assessment = assess(gauge, &self.life, basis, self.scales.measured_resistance());
+        assessment["symbol"] =
+            measured.and_then(|(capacity, conditions)| self.symbols.push(capacity, conditions)).into();
         self.reports.push_back(Report::Assessment(assessment));
     }
 

@@ -18,6 +18,7 @@ mod screen;
 mod segments;
 pub mod simulate;
 mod statistics;
+mod symbol;
 mod verify;
 
 use std::sync::Arc;

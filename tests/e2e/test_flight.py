@@ -77,6 +77,7 @@ def test_jamming_is_one_alert_on_any_number_of_workers(jammed):
     firing, resolved = (record for record in records if record.get("kind") == "fleet")
     assert (firing["state"], resolved["state"], firing["id"]) == ("firing", "resolved", resolved["id"])
     assert abs(resolved["latitude"] - 47) < 0.5 and abs(resolved["longitude"] - 3) < 0.7
+    assert firing["stream"] in firing["streams"]
     assert set(resolved["streams"]) <= {record["stream"] for record in records if record.get("fault")}
 
 

@@ -35,6 +35,7 @@ struct Failure {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Area {
+    /// The first aircraft to fail. Consumers look up the `stream` of every alert, so it must be a real one.
     name: String,
     onset: Time,
     fired: Time,
@@ -213,12 +214,10 @@ impl Jamming {
 
         let members: Vec<_> = self.lone.extract_if(around, |key, other| is_near(key, other)).collect();
         let (onset, fired) = (members[0].0.0, members[members.len() - 1].0.0);
+        let name = members[0].0.1.clone();
         let (anchors, aircraft, latest) = Default::default();
-        let mut area =
-            Area { name: String::new(), onset, fired, anchors, aircraft, latest, stirred: None, is_firing: true };
+        let mut area = Area { name, onset, fired, anchors, aircraft, latest, stirred: None, is_firing: true };
         members.into_iter().for_each(|((time, stream), failure)| area.add(time, stream, failure));
-        let centre = area.centre();
-        area.name = format!("area {:+.1} {:+.1}", centre.latitude, centre.longitude);
         if self.areas.iter().filter(|area| !area.is_firing).count() > MOST_RESOLVED {
             self.areas.extract_if(.., |area| !area.is_firing).next();
         }

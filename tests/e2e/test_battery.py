@@ -1,5 +1,6 @@
 """The battery pipeline, through `replay` and through Kafka."""
 
+import json
 from collections import Counter
 
 import pytest
@@ -66,3 +67,68 @@ def test_the_engine_gives_what_replay_gives_through_kills(broker, tmp_path, tabl
         expected = [record for record in expected if record["type"] != "trust"]
         assert len(site.records("assessments")) == 3 * 45
         assert feeds.bag(site.records(*RESULTS)) == feeds.bag(expected)
+
+
+def test_a_stuck_or_replayed_reading_is_not_said_to_be_what_was_expected():
+    table = driftline(
+        "simulate", "--pipeline", "battery", "--cycles", 15, "--event=stuck@6", "--event=replay@12"
+    ).stdout
+    firing = [record for record in replay(stdin=table) if record.get("state") == "firing"]
+    assert [alert["suspect"] for alert in firing] == ["flatline", "replay"]
+    assert "stays at" in firing[0]["summary"] and not any("expected" in alert["summary"] for alert in firing)
+
+
+def test_health_is_measured_against_a_rating_in_any_row(table):
+    header, *rows = (line for line in table.splitlines() if line.startswith(("stream", "cell-0")))
+    unrated = [record for record in replay(stdin="\n".join([header, *rows])) if record["type"] == "assessment"][0]
+    assert (unrated["health_relative_to"], unrated["disposition"]) == ("first_capacity", "reuse")
+    rating = round(1000 * unrated["capacity_ah"] / 0.85)
+    lines = [f"{header},Rated Capacity (mAh)", *(f"{row},{rating if n == 5 else ''}" for n, row in enumerate(rows))]
+    rated = [record for record in replay(stdin="\n".join(lines)) if record["type"] == "assessment"][0]
+    assert (rated["health_relative_to"], rated["disposition"]) == ("rated_capacity", "refurbish")
+    assert rated["health"] == pytest.approx(0.85, abs=0.001)
+
+
+def supply(records, *options, code=0):
+    done = driftline("plan", "supply", *options, "-", stdin="\n".join(map(json.dumps, records)), code=code)
+    return done.stderr if code else parse(done.stdout) if "--json" in options else done.stdout
+
+
+@pytest.fixture(scope="module")
+def fleet():
+    table = driftline("simulate", "--pipeline", "battery", "--streams", 6, "--cycles", 70, "--life", 120).stdout
+    return replay(stdin=table)
+
+
+def test_the_supply_forecast_holds_the_date_that_came(fleet):
+    graded = {record["stream"]: record["time"] for record in fleet[::-1] if record.get("disposition") == "refurbish"}
+    forecast = supply(fleet, "--demand", 4, "--as-of", "2020-01-04T00:00:00Z", "--json")
+    assert (forecast["answer"], forecast["stock"], forecast["cells"]["fading"]) == ("later", 0, 6)
+    assert forecast["time_interval"][0] < sorted(graded.values())[3] < forecast["time_interval"][1]
+    stocks = [row["stock"] for row in forecast["stock_by_date"]]
+    assert stocks == sorted(stocks) and stocks[0] < 4 <= stocks[-1]
+
+    assert "is met already" in supply(fleet, "--demand", "2.5Ah")
+    assert "never met: this fleet can give 6 at most" in supply(fleet, "--demand", 7)
+
+
+def test_withheld_assessments_and_excluded_actors_are_left_out(fleet):
+    def trust(actor, standing):
+        return {"type": "trust", "pipeline": "battery", "actor_id": actor, "standing": standing, "weight": 0.9}
+
+    changes = {"cell-0": {"actor_id": "liar"}, "cell-1": {"disposition": None}, "cell-2": {"actor_id": "back"}}
+    records = [record | changes.get(record["stream"], {}) for record in fleet]
+    records = [trust("back", "excluded"), *records, trust("liar", "excluded"), trust("back", "trusted")]
+    options = ["--demand", 3, "--as-of", "2020-01-04T00:00:00Z", "--json"]
+    found, rest = supply(records, *options), [record for record in fleet if record["stream"] > "cell-1"]
+    assert found | {"left_out": 0} == supply(rest, *options) | {"left_out": 0}
+    assert "70 withheld, 70 of excluded actors" in supply(records, "--demand", 3)
+
+
+def test_what_cannot_be_forecast_from_is_refused(fleet):
+    assessment = next(record for record in fleet if record["type"] == "assessment")
+    assert "no assessment" in supply([{"type": "alert"}], "--demand", 1, code=2)
+    assert "line 2" in supply([assessment, "stream,timestamp"], "--demand", 1, code=2)
+    assert "no cell has" in supply([assessment | {"health": -1}], "--demand", 1, code=2)
+    for demand in ["0", "2.5", "nanAh", "lots"]:
+        assert "120Ah" in supply([assessment], "--demand", demand, code=2)

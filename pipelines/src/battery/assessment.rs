@@ -2,14 +2,16 @@
 
 use driftline_operators::domain::name_of;
 use driftline_operators::record::rounded;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::gauge::Gauge;
 use super::life::{END_OF_LIFE, Life};
 
 /// Standard deviations either side that hold 90%.
-const INTERVAL_SIGMAS: f64 = 1.645;
+pub const INTERVAL_SIGMAS: f64 = 1.645;
+/// Under this health a cell is refurbished before it is used again.
+pub const LEAST_FOR_REUSE: f64 = 0.9;
 
 /// What the capacity rests on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -17,7 +19,8 @@ const INTERVAL_SIGMAS: f64 = 1.645;
 pub enum Basis {
     Whole,
     Partial,
-    /// Earlier discharges alone: this one failed a fault test or fits no part of the curve.
+    /// Earlier discharges alone: this one failed a fault test, gained capacity without a cause, or fits no part of
+    /// the curve.
     Carried,
 }
 
@@ -30,9 +33,9 @@ enum Stage {
     EndOfLife,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Disposition {
+pub enum Disposition {
     Reuse,
     Refurbish,
     Remanufacture,
@@ -50,11 +53,13 @@ fn stage(health: f64, is_past_knee: bool) -> Stage {
 
 /// A cell past its knee goes down one grade, as what it has left will not last.
 fn disposition(health: f64, is_past_knee: bool) -> Disposition {
-    let grade = [0.9, END_OF_LIFE, 0.7].iter().filter(|least| health < **least).count() + usize::from(is_past_knee);
+    let grade =
+        [LEAST_FOR_REUSE, END_OF_LIFE, 0.7].iter().filter(|least| health < **least).count() + usize::from(is_past_knee);
     [Disposition::Reuse, Disposition::Refurbish, Disposition::Remanufacture, Disposition::Recycle][grade.min(3)]
 }
 
-pub fn assess(gauge: &Gauge, life: &Life, basis: Basis, resistance: Option<f64>) -> Value {
+/// `doubted` is what the discharge claimed, if that was not believed.
+pub fn assess(gauge: &Gauge, life: &Life, basis: Basis, doubted: Option<f64>, resistance: Option<f64>) -> Value {
     let (capacity, health, remaining) = (gauge.capacity(), life.health(), life.remaining());
     let margin = (INTERVAL_SIGMAS * gauge.error()).exp();
     let disposition = disposition(health, life.is_past_knee());
@@ -63,13 +68,24 @@ pub fn assess(gauge: &Gauge, life: &Life, basis: Basis, resistance: Option<f64>)
         Some(0.0) => " and has reached the end of its first life".to_owned(),
         Some(cycles) => format!(" and has about {cycles} cycles left"),
     };
+    let (relative_to, reference) = match (life.credible_rating(), life.rating) {
+        (Some(rating), _) => ("rated_capacity", format!("its rated {rating:.3} Ah")),
+        (None, Some(rating)) => {
+            ("first_capacity", format!("what it had when first seen (a rating of {rating:.3e} Ah cannot be right)"))
+        }
+        (None, None) => ("first_capacity", "what it had when first seen (its rating is unknown)".to_owned()),
+    };
+    let doubt = doubted.map(|claimed| format!(" (not the {claimed:.3} Ah just measured, which nothing explains)"));
     json!({
         "cycle": life.cycles(),
         "basis": basis,
         "capacity_ah": rounded(capacity),
         "capacity_interval_ah": [rounded(capacity / margin), rounded(capacity * margin)],
+        "doubted_capacity_ah": doubted.map(rounded),
         "comparable": life.is_comparable(),
         "health": rounded(health),
+        "health_relative_to": relative_to,
+        "reference_capacity_ah": life.credible_rating().or(life.first_capacity()).map(rounded),
         "resistance_ohm": resistance.map(rounded),
         "remaining_cycles": remaining.map(|cycles| cycles.likely.round() as u64),
         "remaining_cycles_interval": remaining.map(|cycles| [cycles.least.floor() as u64, cycles.most.ceil() as u64]),
@@ -77,7 +93,8 @@ pub fn assess(gauge: &Gauge, life: &Life, basis: Basis, resistance: Option<f64>)
         "stage": stage(health, life.is_past_knee()),
         "disposition": disposition,
         "summary": format!(
-            "The cell delivers {capacity:.3} Ah, keeps {:.0}% of its first capacity{outlook}: {}.",
+            "The cell delivers {capacity:.3} Ah{}, keeps {:.0}% of {reference}{outlook}: {}.",
+            doubt.unwrap_or_default(),
             100.0 * health,
             name_of(disposition)
         ),

@@ -20,9 +20,11 @@ use super::screen::{Screen, range};
 use super::segments::Segments;
 use super::statistics::{Usual, keep};
 use super::symbol::Symbols;
-use super::{CURRENT, TEMPERATURE, VOLTAGE, saved};
+use super::verify::is_doubtful_gain;
+use super::{CURRENT, RATED_CAPACITY, TEMPERATURE, VOLTAGE, saved};
 
 const RECENT_SAMPLES: usize = 64;
+const RECENT_CAPACITIES: usize = 5;
 /// A discharge of less than this share of the capacity is not a cycle.
 const LEAST_DEPTH: f64 = 0.15;
 /// A calibration that has been off for this many discharges is taken as the sensor's new one.
@@ -44,6 +46,12 @@ pub struct BatteryFrontEnd {
     symbols: Symbols,
     usual_departure: Usual,
     miscalibrated: u32,
+    /// The most that each of the latest measured cycles may have delivered.
+    #[serde(default)]
+    capacities: VecDeque<f64>,
+    /// The last discharge that was reviewed had gained capacity, and was not believed.
+    #[serde(default)]
+    is_doubting: bool,
     symptom: Option<Symptom>,
     /// The reading before this one failed a test.
     was_suspect: bool,
@@ -56,6 +64,7 @@ pub struct BatteryFrontEnd {
 impl FrontEnd for BatteryFrontEnd {
     fn push(&mut self, time: Time, values: &[f64], steps: &mut Steps) -> Option<Observation> {
         self.reports.clear();
+        self.life.rating = values.get(RATED_CAPACITY).copied().filter(|rating| *rating > 0.0).or(self.life.rating);
         if values[VOLTAGE].is_nan() || values[CURRENT].is_nan() {
             return None;
         }
@@ -115,7 +124,7 @@ impl BatteryFrontEnd {
         let Some(gauge) = &mut self.gauge else {
             if is_whole && !discharge.is_suspect {
                 self.gauge = Some(Gauge::new(Curve::new(&discharge, ohms)));
-                self.assess(time, Basis::Whole);
+                self.assess(time, Basis::Whole, None);
             }
             return (None, None);
         };
@@ -131,6 +140,7 @@ impl BatteryFrontEnd {
             before: gauge.curve.clone(),
             expected_capacity: gauge.capacity(),
             first_capacity: self.life.first_capacity().unwrap_or(gauge.capacity()),
+            recent_capacity: self.capacities.iter().copied().fold(0.0, f64::max),
             resistance: ohms,
             usual: self.habits.usual(),
         });
@@ -138,7 +148,13 @@ impl BatteryFrontEnd {
         let miscalibration = miscalibration.filter(|_| self.miscalibrated < MOST_MISCALIBRATED);
         self.miscalibrated = if miscalibration.is_some() { self.miscalibrated + 1 } else { 0 };
 
-        let basis = if discharge.is_suspect || miscalibration.is_some() {
+        // A first discharge is often low, so the first few are taken as they come.
+        let is_doubted =
+            miscalibration.is_none() && self.life.is_settled() && review.as_ref().is_some_and(is_doubtful_gain);
+        let is_new_doubt = is_doubted && !self.is_doubting;
+        self.is_doubting = if review.is_some() { is_doubted } else { self.is_doubting };
+
+        let basis = if discharge.is_suspect || miscalibration.is_some() || is_doubted {
             Basis::Carried
         } else if is_whole {
             gauge.take_whole(Curve::new(&discharge, ohms));
@@ -151,17 +167,21 @@ impl BatteryFrontEnd {
         if basis != Basis::Carried {
             self.habits.learn(&discharge);
         }
-        self.assess(time, basis);
-        let news = review.as_ref().filter(|_| basis == Basis::Whole).map(|review| self.news_of(review));
+        self.assess(time, basis, is_doubted.then_some(discharge.end.drawn));
+        let news = review.as_ref().filter(|_| basis == Basis::Whole || is_new_doubt).map(|review| self.news_of(review));
         self.review = review.or(self.review.take());
         (miscalibration, news)
     }
 
-    fn assess(&mut self, time: Time, basis: Basis) {
+    fn assess(&mut self, time: Time, basis: Basis, doubted: Option<f64>) {
         let Some(gauge) = &self.gauge else { return };
         let measured = (basis != Basis::Carried).then_some((gauge.capacity(), gauge.curve.conditions));
+        if basis != Basis::Carried {
+            let margin = if basis == Basis::Partial { 2.0 * gauge.error() } else { 0.0 };
+            keep(&mut self.capacities, gauge.capacity() * margin.exp(), RECENT_CAPACITIES);
+        }
         self.reports.extend(self.life.push(time, measured));
-        let mut assessment = assess(gauge, &self.life, basis, self.scales.measured_resistance());
+        let mut assessment = assess(gauge, &self.life, basis, doubted, self.scales.measured_resistance());
         assessment["symbol"] =
             measured.and_then(|(capacity, conditions)| self.symbols.push(capacity, conditions)).into();
         self.reports.push_back(Report::Assessment(assessment));

@@ -1,6 +1,7 @@
 //! A cell's health over its cycles: how long it has left, and whether it has begun to fade faster.
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 
 use driftline_operators::domain::Report;
 use driftline_operators::stored::rows;
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::discharge::Conditions;
 use super::statistics::{keep, median};
 
-/// The share of its first capacity at which a cell's first life ends.
+/// The share of its rated or first capacity at which a cell's first life ends.
 pub const END_OF_LIFE: f64 = 0.8;
 /// The first capacity is the median of this many, and so is the present health.
 const SETTLING: usize = 5;
@@ -20,7 +21,7 @@ const RECENT_WEIGHT: f64 = 0.4;
 /// Fade speeds up as a cell ages. Its rate is expected to grow by this many e-folds over as many cycles again.
 const QUICKENING: f64 = 1.2;
 /// No cell is taken to have lost less than this, which noise could hide.
-const LEAST_LOSS: f64 = 0.002;
+pub const LEAST_LOSS: f64 = 0.002;
 /// Shares of the first capacity: the most that a rest gives back for a while, and what it usually does.
 const MOST_FLEETING: f64 = 0.05;
 const LAST_RECOVERY: f64 = 0.01;
@@ -34,7 +35,11 @@ const KNEE_CYCLES: usize = 30;
 const KNEE_RATIO: f64 = 2.5;
 const KNEE_LOSS: f64 = 0.03;
 const KNEE_ALERT_CYCLES: u64 = 10;
+/// Fade stays fast past a knee. Another is no sooner than this, and this many times as steep.
 const KNEE_REARM_CYCLES: u64 = 60;
+const NEXT_KNEE_RATIO: f64 = 2.0;
+/// The shares of its rating that a cell may first deliver. Outside them the rating is a slip, such as mAh for Ah.
+const CREDIBLE_SHARES: RangeInclusive<f64> = 0.01..=1.5;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Life {
@@ -43,13 +48,19 @@ pub struct Life {
     /// The conditions under which health is measured, and the capacity that is full health under them.
     yardstick: Option<(Conditions, f64)>,
     cycles_unlike: u32,
-    /// One for each cycle, oldest first.
+    /// One for each cycle, oldest first, as shares of the first capacity.
     #[serde(with = "rows")]
     healths: VecDeque<f64>,
     /// The time of each of the latest cycles, and the lowest health up to it, which a recovery cannot raise.
     lows: VecDeque<(Time, f64)>,
     /// The cycle of the latest knee.
     knee: Option<u64>,
+    /// What the cycles before it lost.
+    #[serde(default)]
+    knee_loss: f64,
+    /// The latest rated capacity that a reading stated.
+    #[serde(default)]
+    pub rating: Option<f64>,
 }
 
 impl Life {
@@ -57,16 +68,16 @@ impl Life {
     pub fn push(&mut self, time: Time, measured: Option<(f64, Conditions)>) -> Option<Report> {
         self.cycles += 1;
         let health = measured.and_then(|(capacity, conditions)| self.health_of(capacity, conditions));
-        let health = health.unwrap_or(self.health());
+        let health = health.unwrap_or(self.kept());
         keep(&mut self.healths, health, CYCLES_KEPT);
-        let lowest = self.lows.back().map_or(1.0, |(_, lowest)| *lowest).min(self.health());
+        let lowest = self.lows.back().map_or(1.0, |(_, lowest)| *lowest).min(self.kept());
         keep(&mut self.lows, (time, lowest), KNEE_CYCLES + 1);
         self.watch_for_knee()
     }
 
     fn health_of(&mut self, capacity: f64, conditions: Conditions) -> Option<f64> {
         let (usual, full) = self.yardstick.unwrap_or((conditions, capacity));
-        if self.first_capacities.len() < SETTLING {
+        if !self.is_settled() {
             if !conditions.is_like(&usual) {
                 self.first_capacities.clear();
             }
@@ -76,8 +87,8 @@ impl Life {
         }
         self.cycles_unlike = if conditions.is_like(&usual) { 0 } else { self.cycles_unlike.saturating_add(1) };
         // A load that the cell can hardly carry measures its resistance, not its capacity.
-        if self.cycles_unlike >= CYCLES_TO_REBASE && capacity > 0.5 * full * self.health() {
-            (self.yardstick, self.cycles_unlike) = (Some((conditions, capacity / self.health())), 0);
+        if self.cycles_unlike >= CYCLES_TO_REBASE && capacity > 0.5 * full * self.kept() {
+            (self.yardstick, self.cycles_unlike) = (Some((conditions, capacity / self.kept())), 0);
             return None;
         }
         (self.cycles_unlike == 0).then_some((capacity / full).clamp(0.01, 2.0))
@@ -93,8 +104,8 @@ impl Life {
         let earlier_cycles =
             self.cycles.checked_sub(KNEE_CYCLES as u64).filter(|count| *count >= KNEE_CYCLES as u64)?;
         let ratio = (then - now) / KNEE_CYCLES as f64 / ((1.0 - then).max(LEAST_LOSS) / earlier_cycles as f64);
-        (ratio > KNEE_RATIO && then - now > KNEE_LOSS).then(|| {
-            self.knee = Some(self.cycles);
+        (ratio > KNEE_RATIO && then - now > KNEE_LOSS.max(NEXT_KNEE_RATIO * self.knee_loss)).then(|| {
+            (self.knee, self.knee_loss) = (Some(self.cycles), then - now);
             Report::Shift { onset, name: "loss of capacity", change: ratio - 1.0, score: ratio, threshold: KNEE_RATIO }
         })
     }
@@ -107,8 +118,28 @@ impl Life {
         median(self.first_capacities.iter().copied())
     }
 
-    /// Capacity as a share of the first, under like conditions.
+    /// Whether its first capacity is known for good.
+    pub fn is_settled(&self) -> bool {
+        self.first_capacities.len() >= SETTLING
+    }
+
+    pub fn credible_rating(&self) -> Option<f64> {
+        self.rating
+            .filter(|rating| self.first_capacity().is_some_and(|first| CREDIBLE_SHARES.contains(&(first / rating))))
+    }
+
+    /// Its health when it was first seen.
+    fn first_health(&self) -> f64 {
+        self.first_capacity().zip(self.credible_rating()).map_or(1.0, |(first, rating)| first / rating)
+    }
+
+    /// Capacity as a share of the rating or, without one, of the first.
     pub fn health(&self) -> f64 {
+        self.first_health() * self.kept()
+    }
+
+    /// Capacity as a share of the first, under like conditions.
+    fn kept(&self) -> f64 {
         median(self.healths.iter().rev().take(SETTLING).copied()).unwrap_or(1.0)
     }
 
@@ -123,14 +154,17 @@ impl Life {
 
     /// The cycles until health stays under [`END_OF_LIFE`]. `None` until there has been time to see any fade.
     pub fn remaining(&self) -> Option<Remaining> {
-        let age = self.cycles as f64;
+        let first = self.first_health();
         // What a rest gives back is soon lost again.
-        let lasting = self.lows.back()?.1.max(self.health() - MOST_FLEETING);
-        let (lost, left) = ((1.0 - lasting).max(LEAST_LOSS), (lasting - END_OF_LIFE + LAST_RECOVERY).max(0.0));
+        let lasting = first * self.lows.back()?.1.max(self.kept() - MOST_FLEETING);
+        let (lost, left) = ((first - lasting).max(LEAST_LOSS), (lasting - END_OF_LIFE + LAST_RECOVERY).max(0.0));
         let lag = self.healths.len() / 4;
         let losses = (2 * lag..3 * lag).map(|cycle| (self.healths[cycle] - self.healths[cycle + lag]) / lag as f64);
         let recent = median(losses).filter(|_| self.healths.len() >= 2 * SETTLING)?.max(0.0);
-        let rate = RECENT_WEIGHT * recent + (1.0 - RECENT_WEIGHT) * lost / age;
+        let rate = RECENT_WEIGHT * first * recent + (1.0 - RECENT_WEIGHT) * lost / self.cycles as f64;
+        // A used cell is older than its cycles here, by as many as its earlier loss would take at this rate.
+        let lost_before = (1.0 - first).max(0.0);
+        let (age, lost) = (self.cycles as f64 + lost_before / rate, lost + lost_before);
         let likely = age / QUICKENING * (left / rate * QUICKENING / age).ln_1p();
 
         // At best the loss so far is all the anode's film, which grows with the root of age.
@@ -147,4 +181,23 @@ pub struct Remaining {
     pub likely: f64,
     pub least: f64,
     pub most: f64,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_knee_is_told_again_only_if_the_fade_doubles() {
+        let knees = |last_rate: f64| {
+            let (mut life, mut capacity, conditions) =
+                (Life::default(), 1.0, Conditions { load: 1.0, ..Default::default() });
+            let is_knee = |cycle: &Time| {
+                capacity -= [0.00002, 0.00002, 0.00002, 0.00002, 0.0015, last_rate][*cycle as usize / 150];
+                matches!(life.push(*cycle, Some((capacity, conditions))), Some(Report::Shift { .. }))
+            };
+            (0..900).filter(is_knee).count()
+        };
+        assert_eq!([knees(0.0015), knees(0.003)], [1, 2]);
+    }
 }

@@ -19,6 +19,7 @@ mod segments;
 pub mod simulate;
 mod statistics;
 mod symbol;
+pub mod supply;
 mod verify;
 
 use std::sync::Arc;
@@ -33,6 +34,7 @@ pub const PROFILE: Profile = Profile {
         Channel { name: "voltage", unit: "V", required: true },
         Channel { name: "current", unit: "A", required: true },
         Channel { name: "temperature", unit: "°C", required: false },
+        Channel { name: "rated_capacity", unit: "Ah", required: false },
     ],
     features: &[
         Channel { name: "voltage", unit: "0.3 V from 3.7 V", required: true },
@@ -50,6 +52,7 @@ pub const PROFILE: Profile = Profile {
 const VOLTAGE: usize = 0;
 const CURRENT: usize = 1;
 const TEMPERATURE: usize = 2;
+const RATED_CAPACITY: usize = 3;
 
 /// The battery domain.
 #[derive(Clone, Copy, Debug)]

@@ -28,6 +28,9 @@ pub struct Review {
     /// The capacity that ageing alone would have left.
     pub expected_capacity: f64,
     pub first_capacity: f64,
+    /// The most that the latest cycles bear out. After a dip, the way back to it is no gain.
+    #[serde(default)]
+    pub recent_capacity: f64,
     pub resistance: f64,
     /// If a fault got past the last review, the return to this is no second fault.
     pub usual: Habit,

@@ -3,4 +3,5 @@
 mod real;
 mod saved;
 mod simulated;
+mod supply;
 mod watch;

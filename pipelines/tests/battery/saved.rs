@@ -1,4 +1,10 @@
+use driftline_client::Readings;
 use driftline_operators::domain::{Domain, FrontEnd, Steps};
+use driftline_operators::model::Model;
+use driftline_operators::pipeline::Pipeline;
+use driftline_operators::reorder::Reorder;
+use driftline_operators::stored::encode;
+use driftline_operators::stream::Stream;
 use driftline_pipelines::battery::Battery;
 use driftline_pipelines::battery::simulate::{Duty, Event, Incident, Plan};
 
@@ -34,4 +40,27 @@ fn state_of_a_later_version_is_refused() {
     let mut saved = Battery.front_end().save();
     saved[0] += 1;
     assert!(Battery.restore(&saved).is_err_and(|error| error.to_string().contains("version 2")));
+}
+
+#[test]
+fn readings_that_were_held_before_there_was_a_rating_go_on_without_one() {
+    let kind = driftline_pipelines::kind("battery").unwrap();
+    let [manifest, codebook, onnx] = *kind.model;
+    let pipeline = Pipeline {
+        name: kind.name.into(),
+        audience: None,
+        kind: kind.name.into(),
+        domain: (kind.domain)(),
+        model: Model::from_files(manifest, codebook, onnx.into()).unwrap(),
+        settings: Battery.settings(),
+        neighbours: Default::default(),
+        governance: None,
+    };
+    let (mut reorder, mut ready, empty) = (Reorder::default(), Readings::default(), encode(&Reorder::default()));
+    reorder.deliver(&Readings { times: vec![0], values: vec![3.7, -1.0, 25.0] }, 0, 1, &mut ready);
+    let mut saved = Stream::new("cell", 0).save();
+    let at = saved.windows(empty.len()).position(|part| part == empty).unwrap();
+    saved.splice(at..at + empty.len(), encode(&reorder));
+    Stream::restore(&pipeline, &saved).unwrap().flush(&mut ready);
+    assert!(matches!(ready.values[..], [3.7, -1.0, 25.0, rating] if rating.is_nan()), "{ready:?}");
 }

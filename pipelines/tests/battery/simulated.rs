@@ -74,13 +74,59 @@ fn real_changes_are_not_faults() {
 }
 
 #[test]
-fn capacity_that_returns_without_a_rest_is_not_called_physical() {
+fn capacity_that_returns_without_a_rest_is_neither_called_physical_nor_assessed() {
     let (old, young) = (rows(Plan::new(0), 150), rows(Plan { life: 4000.0, ..Plan::new(0) }, 153));
     // Another cell's cycles follow on at once.
     let skipped = rows(Plan { life: 4000.0, ..Plan::new(0) }, 150).len();
     let shift = old[old.len() - 1].0 - young[skipped - 1].0;
     let watched = watch(old.into_iter().chain(young[skipped..].iter().map(|(time, values)| (time + shift, *values))));
     assert_eq!(watched.findings[0].verdict, Verdict::Inconclusive, "{}", watched.findings[0].summary);
+    let (before, after) = (&watched.assessments[149], &watched.assessments[150..]);
+    assert_eq!(after.len(), 3);
+    for assessment in after {
+        let [capacity, doubted] = ["capacity_ah", "doubted_capacity_ah"].map(|name| assessment[name].as_f64().unwrap());
+        assert!(capacity <= before["capacity_ah"].as_f64().unwrap() && doubted > 1.03 * capacity, "{assessment}");
+        assert!(assessment["basis"] == "carried" && assessment["health"].as_f64() <= before["health"].as_f64());
+    }
+}
+
+#[test]
+fn the_way_back_from_a_dip_is_assessed() {
+    // LCO is far from full after a gentler charge.
+    let watched = watch(rows(scripted(0, Incident::Gentler, 20, 2), 30));
+    let capacities = watched.each("capacity_ah");
+    assert!(capacities[20] < 0.97 * capacities[21], "{capacities:?}");
+    assert!(watched.assessments.iter().all(|assessment| assessment["basis"] == "whole"));
+}
+
+#[test]
+fn a_used_cell_is_graded_against_its_rating() {
+    let (plan, skipped) = (Plan::new(1), rows(Plan::new(1), 200).len());
+    let (whole, new) = (rows(plan.clone(), 260), watch(rows(plan, 460)));
+    let rating = new.assessments[10]["reference_capacity_ah"].as_f64().unwrap();
+    let last_with = |rating: f64| {
+        let stated = |(index, (time, [volts, amperes, degrees])): (usize, &Row)| {
+            (*time, [*volts, *amperes, *degrees, if index == 7 { rating } else { f64::NAN }])
+        };
+        watch(whole[skipped..].iter().enumerate().map(stated)).assessments.pop().unwrap()
+    };
+    let (rated, known) = (last_with(rating), &new.assessments[259]);
+    assert_eq!((&rated["health_relative_to"], &rated["disposition"]), (&"rated_capacity".into(), &"refurbish".into()));
+    assert!((rated["health"].as_f64().unwrap() - known["health"].as_f64().unwrap()).abs() < 0.001);
+    let left = new.assessments.iter().position(|found| found["stage"] == "end_of_life").unwrap() as u64 - 259;
+    let [least, most] = [0, 1].map(|end| rated["remaining_cycles_interval"][end].as_u64().unwrap());
+    assert!((least..=most).contains(&left) && rated["remaining_cycles"].as_u64() < Some(3 * left), "{left} {rated}");
+
+    for (rating, remark) in
+        [(f64::NAN, "unknown"), (0.0, "unknown"), (1000.0 * rating, "cannot be"), (1e-300, "cannot be")]
+    {
+        let unrated = last_with(rating);
+        assert_eq!(
+            (&unrated["health_relative_to"], &unrated["disposition"]),
+            (&"first_capacity".into(), &"reuse".into())
+        );
+        assert!(unrated["summary"].as_str().unwrap().contains(remark), "{unrated}");
+    }
 }
 
 #[test]

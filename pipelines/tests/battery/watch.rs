@@ -34,7 +34,7 @@ pub fn rows(plan: Plan, cycles: u32) -> Vec<Row> {
         .collect()
 }
 
-pub fn watch(rows: impl IntoIterator<Item = Row>) -> Watched {
+pub fn watch<const CHANNELS: usize>(rows: impl IntoIterator<Item = (Time, [f64; CHANNELS])>) -> Watched {
     let (mut front_end, verifier) = (Battery.front_end(), Battery.verifier().unwrap());
     let (mut episodes, mut steps, mut watched) =
         (NoveltyEpisodes::new(PROFILE.step), Steps::default(), Watched::default());

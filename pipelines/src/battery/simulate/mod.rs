@@ -90,7 +90,7 @@ impl Plan {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Reading {
     pub time: Time,
-    /// In the order of the profile's channels.
+    /// The profile's first three channels: it states no rated capacity.
     pub values: [f64; 3],
     pub cycle: u32,
     /// The truth: the share of its rated capacity that the cell holds.

@@ -4,7 +4,7 @@ use crate::battery::review::Review;
 use crate::battery::seconds;
 
 /// A gain in capacity up to this share needs no cause.
-const ORDINARY_GAIN: f64 = 0.02;
+pub const ORDINARY_GAIN: f64 = 0.02;
 /// A rest gives back no more than this share.
 const MOST_RECOVERY: f64 = 0.2;
 /// A rest is this many times the usual time from one discharge to the next.
@@ -27,8 +27,10 @@ pub fn cause_of(review: &Review) -> Option<(&'static str, String)> {
         Some((name, format!("as it ran {:.0} °C {word}", warming.abs())))
     } else if change < ORDINARY_GAIN {
         Some(("ageing", "which ageing explains".to_owned()))
-    } else {
-        let (period, usual) = rest.filter(|_| change < MOST_RECOVERY)?;
+    } else if let Some((period, usual)) = rest.filter(|_| change < MOST_RECOVERY) {
         Some(("recovery", format!("having recovered in a rest of {:.0} h", (period - usual) / 3600.0)))
+    } else {
+        let is_back = review.discharge.end.drawn < ORDINARY_GAIN.exp() * review.recent_capacity;
+        is_back.then(|| ("return", "which it also did a few cycles ago".to_owned()))
     }
 }

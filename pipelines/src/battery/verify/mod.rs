@@ -93,6 +93,12 @@ impl Verifier for BatteryVerifier {
     }
 }
 
+/// Whether the discharge delivered more than expected, and would get the verdict `inconclusive`.
+pub fn is_doubtful_gain(review: &Review) -> bool {
+    review.capacity_change() >= cause::ORDINARY_GAIN
+        && account_for_discharge(review, AlertKind::Novelty).checks.iter().any(|check| !check.pass)
+}
+
 fn account_for_discharge(review: &Review, kind: AlertKind) -> Account {
     let (discharge, conditions) = (&review.discharge, review.discharge.conditions());
     let (solution, cause) = (review.solve(), cause::cause_of(review));

@@ -1,8 +1,5 @@
 //! The battery pipeline's corpus: simulated or recorded cells, through the front end that the engine uses.
 
-use std::path::PathBuf;
-
-use driftline_input::TableOptions;
 use driftline_operators::domain::{Domain, Steps};
 use driftline_operators::time::SECOND;
 use driftline_pipelines::battery::simulate::{Bench, Duty, Event, Incident, Plan};
@@ -13,9 +10,10 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::corpus::{Corpus, Labels, Role};
 use crate::progress::Progress;
-use crate::records::{self, Split};
+use crate::records::{Recordings, Split};
 use crate::sampler::SHORTEST_SERIES;
 
+const STRIDE: usize = 48;
 /// The healths at which the early, middle and late stages of life end.
 const STAGE_ENDS: [f64; 3] = [0.95, 0.85, 0.8];
 /// Each cell is followed until it has this much left.
@@ -38,25 +36,26 @@ pub fn simulated_corpus(cells: usize, seed: u64) -> Corpus {
     let ((held_out, held_out_stages), (training, training_stages)) = (simulate(cells / 4), simulate(cells - cells / 4));
     let labels = Labels { name: "life stages", training: training_stages, held_out: held_out_stages };
     let source = "simulated cells of four chemistries, each through its life".to_owned();
-    corpus(source, Split { training, held_out }, Some(labels))
+    corpus(source, Split { training, held_out, weights: Vec::new() }, Some(labels))
 }
 
-pub fn recorded_corpus(paths: &[PathBuf], options: &TableOptions) -> anyhow::Result<Corpus> {
-    Ok(corpus(records::source(paths), records::split(records::read(paths, options, &Battery)?)?, None))
+pub fn recorded_corpus(recordings: &Recordings) -> anyhow::Result<Corpus> {
+    Ok(corpus(recordings.source(), recordings.split(&Battery, STRIDE)?, None))
 }
 
-fn corpus(source: String, Split { training, held_out }: Split, labels: Option<Labels>) -> Corpus {
+fn corpus(source: String, Split { training, held_out, weights }: Split, labels: Option<Labels>) -> Corpus {
     Corpus {
         name: "battery",
         source,
         profile: PROFILE,
         verifier: Battery.verifier(),
-        roles: &[Role::Signal, Role::Signal, Role::Slow, Role::Interval, Role::Presence],
+        roles: &[Role::Signal, Role::Rate, Role::Slow, Role::Interval, Role::Presence],
         // Eight hours of use hold a whole cycle, so a window says more of the cell than of where in a cycle it ends.
         window: 480,
-        stride: 48,
+        stride: STRIDE,
         sound_count: training.len(),
         training,
+        weights,
         held_out,
         labels,
     }

@@ -9,6 +9,8 @@ use driftline_operators::domain::{Profile, Steps, Verifier};
 pub enum Role {
     /// Predicted and reconstructed. Zero in a gap.
     Signal,
+    /// A signal that also tells the action: charge above zero, discharge below it, and rest near it.
+    Rate,
     /// Reconstructed, which keeps it in the embedding, but never part of a contrastive target: it changes so slowly
     /// that it would give the answer away. It carries on through a gap.
     Slow,
@@ -48,6 +50,8 @@ pub struct Corpus {
     /// The first `sound_count` are free of incidents.
     pub training: Vec<Steps>,
     pub sound_count: usize,
+    /// For each step of each training series, the trust in its actor. Empty if all count alike.
+    pub weights: Vec<Vec<f32>>,
     /// Sound streams that take no part in fitting the encoder or the codebook.
     pub held_out: Vec<Steps>,
     /// Where a simulator knows them.

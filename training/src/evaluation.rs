@@ -44,7 +44,7 @@ impl Evaluation {
             untrained_encoder: untrained_encoder[index],
             trained: trained[index],
         };
-        Self(objectives::names().enumerate().map(compare).collect())
+        Self(objectives::names(&held_out).enumerate().map(compare).collect())
     }
 }
 
@@ -56,7 +56,7 @@ fn mean_scores(batches: &[Batch], outcomes: impl Fn(&Batch) -> Vec<Outcome>) -> 
         let accuracies: Option<_> = outcomes.clone().map(|outcome| outcome.accuracy.clone()).collect();
         Score { loss: mean(outcomes.map(|outcome| outcome.loss.clone()).collect()), accuracy: accuracies.map(mean) }
     };
-    (0..objectives::names().count()).map(score).collect()
+    (0..outcomes[0].len()).map(score).collect()
 }
 
 /// To four decimals, since the figures are for people.

@@ -7,37 +7,47 @@ use burn::prelude::*;
 use burn::tensor::activation::{gelu, log_softmax};
 use rand::Rng;
 
-use crate::sampler::{Batch, Candidates, HORIZONS, NEGATIVES, Sampler};
-use crate::tensors::{project, seeded_linear};
+use crate::sampler::{Batch, Candidates, Contrast, NEGATIVES, Sampler};
+use crate::tensors::{project, seeded_linear, tensor};
 
 const TEMPERATURE: f32 = 0.1;
 const TARGET_HIDDEN_WIDTH: usize = 64;
 /// The width of the space in which predictions and targets are compared.
 const CODE_WIDTH: usize = 32;
+/// And that in which whole crops are.
+const CROP_CODE_WIDTH: usize = 64;
 
 /// One objective's result on one batch.
 pub struct Outcome {
     pub loss: Tensor<1>,
-    /// The share of anchors whose true target beat every negative. Reconstruction has none.
+    /// The share of anchors or crops whose true match beat every negative. Reconstruction has none.
     pub accuracy: Option<Tensor<1>>,
 }
 
 /// The objectives' names, in the order of their outcomes.
-pub fn names() -> impl Iterator<Item = String> {
-    HORIZONS.iter().map(|horizon| format!("predict_{}", horizon.ahead)).chain(["reconstruct".into()])
+pub fn names(sampler: &Sampler) -> impl Iterator<Item = String> {
+    let predictions = sampler.horizons().iter().map(|horizon| format!("predict_{}", horizon.ahead));
+    predictions
+        .chain((sampler.contrast == Contrast::Overlaps).then(|| "match_crops".into()))
+        .chain(["reconstruct".into()])
 }
 
 /// The outcomes of guessing: any candidate at random, and zero for every hidden value.
 pub fn chance(batch: &Batch) -> Vec<Outcome> {
     let constant = |value: f32| Tensor::full([1], value, &batch.steps.device());
-    let candidates = (1 + NEGATIVES) as f32;
-    let guess = |_| Outcome { loss: constant(candidates.ln()), accuracy: Some(constant(candidates.recip())) };
-    HORIZONS.iter().map(guess).chain([reconstruction(batch.recalled.zeros_like(), batch)]).collect()
+    let choices = match batch.candidates.len() {
+        0 => vec![(batch.steps.dims()[1] - 1) as f32],
+        horizons => vec![(1 + NEGATIVES) as f32; horizons],
+    };
+    let guess = |choices: f32| Outcome { loss: constant(choices.ln()), accuracy: Some(constant(choices.recip())) };
+    choices.into_iter().map(guess).chain([reconstruction(batch.recalled.zeros_like(), batch)]).collect()
 }
 
 #[derive(Module, Debug)]
 pub struct Heads {
-    contrasts: Vec<Contrast>,
+    predictions: Vec<Prediction>,
+    /// For [`Contrast::Overlaps`]. It is linear, so the work falls to the encoder.
+    crop_code: Option<Linear>,
     decoder: Linear,
     /// The logarithm of each objective's homoscedastic variance.
     log_variances: Param<Tensor<1>>,
@@ -46,24 +56,26 @@ pub struct Heads {
 impl Heads {
     pub fn new(width: usize, sampler: &Sampler, rng: &mut impl Rng, device: &Device) -> Self {
         let mut linear = |inputs, outputs| seeded_linear(inputs, outputs, rng, device);
-        let contrasts = HORIZONS.map(|horizon| Contrast {
+        let predictions = sampler.horizons().iter().map(|horizon| Prediction {
             predictor: linear(width, CODE_WIDTH),
-            target_hidden: linear(sampler.target_width(horizon), TARGET_HIDDEN_WIDTH),
+            target_hidden: linear(sampler.target_width(*horizon), TARGET_HIDDEN_WIDTH),
             target_code: linear(TARGET_HIDDEN_WIDTH, CODE_WIDTH),
         });
         Self {
-            contrasts: contrasts.into(),
+            predictions: predictions.collect(),
+            crop_code: (sampler.contrast == Contrast::Overlaps).then(|| linear(width, CROP_CODE_WIDTH)),
             decoder: linear(width, sampler.recalled_width()),
-            log_variances: Param::from_tensor(Tensor::zeros([names().count()], device)),
+            log_variances: Param::from_tensor(Tensor::zeros([names(sampler).count()], device)),
         }
     }
 
     /// `features` is the encoder's output for the batch's steps.
     pub fn outcomes(&self, features: Tensor<3>, batch: &Batch) -> Vec<Outcome> {
+        let overlaps = self.crop_code.as_ref().map(|code| match_crops(project(code, features.clone().mean_dim(0))));
         let contexts = features.select(0, batch.anchors.clone()).swap_dims(0, 1);
-        let contrasts = self.contrasts.iter().zip(&batch.candidates);
-        let predictions = contrasts.map(|(contrast, candidates)| contrast.info_nce(contexts.clone(), candidates));
-        predictions.chain([reconstruction(project(&self.decoder, contexts.clone()), batch)]).collect()
+        let predictions = self.predictions.iter().zip(&batch.candidates);
+        let predictions = predictions.map(|(head, candidates)| head.info_nce(contexts.clone(), candidates));
+        predictions.chain(overlaps).chain([reconstruction(project(&self.decoder, contexts.clone()), batch)]).collect()
     }
 
     /// The loss to minimise. Each objective's weight settles at the inverse of its loss, so none starves the others.
@@ -79,13 +91,13 @@ impl Heads {
 
 /// Picks out one horizon's true future. The predictor is linear, so the work falls to the encoder.
 #[derive(Module, Debug)]
-struct Contrast {
+struct Prediction {
     predictor: Linear,
     target_hidden: Linear,
     target_code: Linear,
 }
 
-impl Contrast {
+impl Prediction {
     fn info_nce(&self, contexts: Tensor<3>, candidates: &Candidates) -> Outcome {
         let predictions = unit_length(project(&self.predictor, contexts)) / TEMPERATURE;
         let positive = (predictions.clone() * self.encode_targets(&candidates.positives)).sum_dim(2);
@@ -100,6 +112,20 @@ impl Contrast {
     }
 }
 
+/// NT-Xent: each of `[1, crops, width]` picks out the other of its pair.
+fn match_crops(codes: Tensor<3>) -> Outcome {
+    let (crops, device, codes) = (codes.dims()[1], codes.device(), unit_length(codes));
+    let marks = |other: fn(usize) -> usize| {
+        let marks = (0..crops * crops).map(|at| f32::from(at % crops == other(at / crops)));
+        tensor(marks.collect(), [1, crops, crops], &device)
+    };
+    let (itself, partner) = (marks(|crop| crop), marks(|crop| crop ^ 1));
+    let scores = codes.clone().matmul(codes.transpose()) / TEMPERATURE - itself * 1e3;
+    let rivals = (scores.clone().detach() - partner.clone() * 1e3).max_dim(2);
+    let wins = (scores.clone().detach() * partner.clone()).sum_dim(2).greater(rivals);
+    Outcome { loss: (log_softmax(scores, 2) * partner).sum_dim(2).mean().neg(), accuracy: Some(wins.float().mean()) }
+}
+
 fn unit_length(codes: Tensor<3>) -> Tensor<3> {
     // The small term keeps the gradient finite at zero, which is the first code of a target that is all gap.
     codes.clone() / (codes.square().sum_dim(2) + 1e-6).sqrt()
@@ -109,4 +135,22 @@ fn unit_length(codes: Tensor<3>) -> Tensor<3> {
 fn reconstruction(guess: Tensor<3>, batch: &Batch) -> Outcome {
     let errors = HuberLossConfig::new(1.0).init().forward_no_reduction(guess, batch.recalled.clone());
     Outcome { loss: (errors * batch.hidden.clone()).sum() / batch.hidden.clone().sum().clamp_min(1.0), accuracy: None }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tensors::values;
+
+    #[test]
+    fn a_crop_must_pick_its_partner_and_may_not_pick_itself() {
+        let outcome = |codes: [f32; 8]| {
+            let Outcome { loss, accuracy } = match_crops(tensor(codes.into(), [1, 4, 2], &Device::flex()));
+            (values(loss)[0], values(accuracy.unwrap())[0])
+        };
+        let (loss, accuracy) = outcome([1.0, 0.0, 2.0, 0.0, 0.0, 1.0, 0.0, 3.0]);
+        assert!(loss < 1e-3 && accuracy == 1.0, "{loss} {accuracy}");
+        let (loss, accuracy) = outcome([1.0, 0.0, 0.0, 1.0, 1.0, 0.0, 0.0, 1.0]);
+        assert!((loss - 1.0 / TEMPERATURE).abs() < 1e-2 && accuracy == 0.0, "{loss} {accuracy}");
+    }
 }

@@ -25,6 +25,21 @@ const RECALLED_STEPS: usize = 24;
 const HIDDEN_SHARE: f64 = 0.15;
 const LONGEST_HIDDEN_SPAN: usize = 12;
 
+/// For [`Contrast::Overlaps`]: the mean share of a crop that is hidden, and how far apart the two of a pair may begin.
+const PAIRED_HIDDEN_SHARE: f64 = 0.3;
+const LONGEST_SHIFT: usize = 3 * CROP_STEPS / 4;
+/// Bounds the draws that one sample may take.
+const LEAST_WEIGHT: f32 = 1e-3;
+
+/// What an encoder learns to tell apart, besides reconstructing what is hidden.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Contrast {
+    /// A crop's own future, at three horizons, from other spans
+    Futures,
+    /// The crop that overlaps it, from other streams and other times
+    Overlaps,
+}
+
 /// A contrastive target: the `span` raw steps that end `ahead` steps after the anchor.
 ///
 /// The encoder's own output there would not do: at 12 or 96 steps its receptive field overlaps the anchor's.
@@ -53,7 +68,7 @@ pub struct Batch {
     pub steps: Tensor<3>,
     /// Indices into the time axis of `steps`.
     pub anchors: Tensor<1, Int>,
-    /// One for each of [`HORIZONS`].
+    /// One for each of the sampler's horizons.
     pub candidates: Vec<Candidates>,
     /// `[crops, anchors, recalled width]`: the true values before each anchor.
     pub recalled: Tensor<3>,
@@ -68,8 +83,8 @@ pub struct Candidates {
     pub negatives: Tensor<3>,
 }
 
-struct Crop<'a> {
-    series: &'a Steps,
+struct Crop {
+    series: usize,
     start: usize,
     hidden: Vec<bool>,
 }
@@ -81,6 +96,8 @@ fn anchors() -> impl Iterator<Item = usize> {
 #[derive(Clone)]
 pub struct Sampler<'a> {
     series: &'a [Steps],
+    weights: &'a [Vec<f32>],
+    pub contrast: Contrast,
     roles: &'a [Role],
     gains: &'a [f32],
     predicted: Vec<usize>,
@@ -93,9 +110,23 @@ impl<'a> Sampler<'a> {
         let least = SHORTEST_SERIES;
         let shortest = series.iter().map(Steps::len).min().unwrap_or(0);
         ensure!(shortest >= least, "training needs series of at least {least} steps, and one has {shortest}");
-        let predicted = inputs_with(roles, &[Role::Signal]);
-        let reconstructed = inputs_with(roles, &[Role::Signal, Role::Slow]);
-        Ok(Self { series, roles, gains, predicted, reconstructed, rng: ChaCha8Rng::seed_from_u64(seed) })
+        let predicted = inputs_with(roles, &[Role::Signal, Role::Rate]);
+        let reconstructed = inputs_with(roles, &[Role::Signal, Role::Rate, Role::Slow]);
+        let rng = ChaCha8Rng::seed_from_u64(seed);
+        Ok(Self { series, weights: &[], contrast: Contrast::Futures, roles, gains, predicted, reconstructed, rng })
+    }
+
+    /// Each step is then drawn in proportion to its weight. That weighs the loss, and wastes no part of a batch.
+    pub fn weighted(self, weights: &'a [Vec<f32>]) -> Self {
+        Self { weights, ..self }
+    }
+
+    pub fn contrasting(self, contrast: Contrast) -> Self {
+        Self { contrast, ..self }
+    }
+
+    pub fn horizons(&self) -> &'static [Horizon] {
+        if self.contrast == Contrast::Futures { &HORIZONS } else { &[] }
     }
 
     pub fn target_width(&self, horizon: Horizon) -> usize {
@@ -107,29 +138,78 @@ impl<'a> Sampler<'a> {
     }
 
     pub fn batch(&mut self, device: &Device) -> Batch {
-        let crops: Vec<_> = (0..CROPS).map(|_| self.crop()).collect();
-        let candidates = HORIZONS.iter().map(|horizon| self.candidates(&crops, *horizon, device)).collect();
+        let crops = match self.contrast {
+            Contrast::Futures => (0..CROPS).map(|_| self.crop()).collect(),
+            Contrast::Overlaps => self.pairs(),
+        };
+        let candidates = self.horizons().iter().map(|horizon| self.candidates(&crops, *horizon, device)).collect();
         let (recalled, hidden) = self.recalled(&crops, device);
         let anchors = TensorData::new(anchors().map(|anchor| anchor as i32).collect(), [ANCHORS]);
         let steps = self.visible_steps(&crops, device);
         Batch { steps, anchors: Tensor::from_data(anchors, device), candidates, recalled, hidden }
     }
 
-    fn any_series(&mut self) -> &'a Steps {
-        &self.series[self.rng.random_range(0..self.series.len())]
+    fn any_series(&mut self) -> usize {
+        self.rng.random_range(0..self.series.len())
     }
 
-    fn crop(&mut self) -> Crop<'a> {
-        let series = self.any_series();
+    /// True as often as the mean weight of these steps.
+    fn keeps(&mut self, series: usize, steps: Range<usize>) -> bool {
+        let Some(weights) = self.weights.get(series) else { return true };
+        weights[self.rng.random_range(steps)].max(LEAST_WEIGHT) > self.rng.random()
+    }
+
+    fn crop(&mut self) -> Crop {
+        loop {
+            let (series, hidden) = (self.any_series(), self.hidden_spans());
+            let start = self.rng.random_range(0..=self.series[series].len() - EXTENT);
+            if self.keeps(series, start..start + EXTENT) {
+                return Crop { series, start, hidden };
+            }
+        }
+    }
+
+    /// Crops 0 and 1 overlap, 2 and 3, and so on. Every other pair is from the stream of the one before, or the encoder
+    /// would learn to recognise a cell whatever its age.
+    fn pairs(&mut self) -> Vec<Crop> {
+        let mut crops: Vec<Crop> = Vec::new();
+        let mut is_retry = false;
+        while crops.len() < CROPS {
+            let before = crops.last().filter(|_| !is_retry && !crops.len().is_multiple_of(4));
+            let series = before.map(|crop| crop.series).unwrap_or_else(|| self.any_series());
+            let shift = self.rng.random_range(1..=LONGEST_SHIFT);
+            let start = self.rng.random_range(0..=self.series[series].len() - CROP_STEPS - shift);
+            is_retry = !self.keeps(series, start..start + shift + CROP_STEPS);
+            if !is_retry {
+                crops.extend([start, start + shift].map(|start| Crop { series, start, hidden: self.hidden_share() }));
+            }
+        }
+        crops
+    }
+
+    /// Spans that cover a share of a crop, however they overlap. It varies, as in [`Self::hidden_spans`].
+    fn hidden_share(&mut self) -> Vec<bool> {
+        let (mut hidden, share) = (vec![false; CROP_STEPS], self.rng.random_range(0.0..2.0 * PAIRED_HIDDEN_SHARE));
+        while (hidden.iter().filter(|is_hidden| **is_hidden).count() as f64) < share * CROP_STEPS as f64 {
+            self.hide_a_span(&mut hidden);
+        }
+        hidden
+    }
+
+    fn hide_a_span(&mut self, hidden: &mut [bool]) {
+        let span = self.rng.random_range(1..=LONGEST_HIDDEN_SPAN);
+        hidden[self.rng.random_range(0..=CROP_STEPS - span)..][..span].fill(true);
+    }
+
+    fn hidden_spans(&mut self) -> Vec<bool> {
         let mut hidden = vec![false; CROP_STEPS];
         // The share varies by crop, so that the encoder also meets the unbroken series that it will mostly be given.
         let share = self.rng.random_range(0.0..2.0 * HIDDEN_SHARE);
         let mean_span = (1 + LONGEST_HIDDEN_SPAN) as f64 / 2.0;
         for _ in 0..(share * CROP_STEPS as f64 / mean_span).round() as usize {
-            let span = self.rng.random_range(1..=LONGEST_HIDDEN_SPAN);
-            hidden[self.rng.random_range(0..=CROP_STEPS - span)..][..span].fill(true);
+            self.hide_a_span(&mut hidden);
         }
-        Crop { series, start: self.rng.random_range(0..=series.len() - EXTENT), hidden }
+        hidden
     }
 
     /// The crops as the encoder sees them: a hidden step looks like a gap.
@@ -143,7 +223,7 @@ impl<'a> Sampler<'a> {
                 );
             }
         }
-        tensor(steps, [CROP_STEPS, CROPS, self.roles.len()], device)
+        tensor(steps, [CROP_STEPS, crops.len(), self.roles.len()], device)
     }
 
     fn recalled(&self, crops: &[Crop], device: &Device) -> (Tensor<3>, Tensor<3>) {
@@ -152,15 +232,15 @@ impl<'a> Sampler<'a> {
             for time in anchors().flat_map(|anchor| anchor + 1 - RECALLED_STEPS..=anchor) {
                 let step = crop.start + time;
                 self.append_scaled(&mut recalled, crop.series, step..step + 1, &self.reconstructed);
-                let counts = crop.hidden[time] && crop.series.quality[step] == Quality::Observed;
+                let counts = crop.hidden[time] && self.series[crop.series].quality[step] == Quality::Observed;
                 hidden.resize(recalled.len(), f32::from(counts));
             }
         }
-        let shape = [CROPS, ANCHORS, self.recalled_width()];
+        let shape = [crops.len(), ANCHORS, self.recalled_width()];
         (tensor(recalled, shape, device), tensor(hidden, shape, device))
     }
 
-    fn candidates(&mut self, crops: &[Crop<'a>], horizon: Horizon, device: &Device) -> Candidates {
+    fn candidates(&mut self, crops: &[Crop], horizon: Horizon, device: &Device) -> Candidates {
         let (mut positives, mut negatives) = (Vec::new(), Vec::new());
         for crop in crops {
             for anchor in anchors() {
@@ -168,8 +248,13 @@ impl<'a> Sampler<'a> {
             }
             for negative in 0..NEGATIVES {
                 // Half are from the crop's own stream, or recognising the sensor would be enough.
-                let series = if negative % 2 == 0 { crop.series } else { self.any_series() };
-                let steps = self.span_apart_from(crop, series, horizon.span);
+                let (series, steps) = loop {
+                    let series = if negative % 2 == 0 { crop.series } else { self.any_series() };
+                    let steps = self.span_apart_from(crop, series, horizon.span);
+                    if self.keeps(series, steps.clone()) {
+                        break (series, steps);
+                    }
+                };
                 self.append_scaled(&mut negatives, series, steps, &self.predicted);
             }
         }
@@ -181,23 +266,23 @@ impl<'a> Sampler<'a> {
     }
 
     /// A span of `series` that touches neither the crop nor its targets.
-    fn span_apart_from(&mut self, crop: &Crop, series: &Steps, span: usize) -> Range<usize> {
+    fn span_apart_from(&mut self, crop: &Crop, series: usize, span: usize) -> Range<usize> {
         loop {
-            let start = self.rng.random_range(0..=series.len() - span);
-            if !std::ptr::eq(series, crop.series) || start + span <= crop.start || start >= crop.start + EXTENT {
+            let start = self.rng.random_range(0..=self.series[series].len() - span);
+            if series != crop.series || start + span <= crop.start || start >= crop.start + EXTENT {
                 return start..start + span;
             }
         }
     }
 
-    fn append_scaled(&self, values: &mut Vec<f32>, series: &Steps, steps: Range<usize>, inputs: &[usize]) {
+    fn append_scaled(&self, values: &mut Vec<f32>, series: usize, steps: Range<usize>, inputs: &[usize]) {
         for row in steps.map(|step| self.row(series, step)) {
             values.extend(inputs.iter().map(|input| row[*input] * self.gains[*input]));
         }
     }
 
-    fn row<'s>(&self, series: &'s Steps, step: usize) -> &'s [f32] {
-        &series.features[step * self.roles.len()..][..self.roles.len()]
+    fn row(&self, series: usize, step: usize) -> &'a [f32] {
+        &self.series[series].features[step * self.roles.len()..][..self.roles.len()]
     }
 }
 
@@ -259,6 +344,31 @@ mod tests {
             }
         }
         assert!(gaps > 100, "only {gaps} steps were hidden");
+    }
+
+    #[test]
+    fn a_stretch_is_drawn_in_proportion_to_its_weight() {
+        const HALF: usize = 50 * EXTENT;
+        let (series, weights) = (numbered(2 * HALF), [[vec![1.0; HALF], vec![0.25; HALF]].concat()]);
+        let mut sampler = Sampler::new(&series, &ROLES, &[1.0; 3], 0).unwrap().weighted(&weights);
+        let single: Vec<_> = (0..4000).map(|_| sampler.crop()).collect();
+        for crops in [single, (0..1000).flat_map(|_| sampler.pairs()).collect()] {
+            let share = crops.iter().filter(|crop| crop.start >= HALF).count() as f64 / crops.len() as f64;
+            assert!((share - 0.2).abs() < 0.025, "{share}");
+        }
+    }
+
+    #[test]
+    fn pairs_overlap_and_have_three_tenths_hidden() {
+        let series = vec![numbered(2 * EXTENT)[0].clone(); 20];
+        let mut sampler = Sampler::new(&series, &ROLES, &[1.0; 3], 0).unwrap();
+        let crops: Vec<_> = (0..200).flat_map(|_| sampler.pairs()).collect();
+        for [first, second] in crops.as_chunks().0 {
+            assert!(first.series == second.series && (1..CROP_STEPS).contains(&(second.start - first.start)));
+        }
+        let hidden = crops.iter().flat_map(|crop| &crop.hidden).filter(|is_hidden| **is_hidden).count();
+        let share = hidden as f64 / (crops.len() * CROP_STEPS) as f64;
+        assert!((share - 0.3).abs() < 0.025, "{share}");
     }
 
     #[test]

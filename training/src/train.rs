@@ -13,7 +13,7 @@ use crate::corpus::{Corpus, total_steps};
 use crate::evaluation::Evaluation;
 use crate::learner::Learner;
 use crate::network::Network;
-use crate::sampler::Sampler;
+use crate::sampler::{Contrast, Sampler};
 use crate::streaming::Streamer;
 use crate::{folder, probe};
 
@@ -27,9 +27,9 @@ pub fn fitting_steps(corpus: &Corpus) -> usize {
 }
 
 /// Trains a model, prints its figures and writes it into `out`, which must exist.
-pub fn train(corpus: &Corpus, steps: usize, seed: u64, out: &Path) -> anyhow::Result<Model> {
+pub fn train(corpus: &Corpus, contrast: Contrast, steps: usize, seed: u64, out: &Path) -> anyhow::Result<Model> {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    let (encoder, control, evaluation) = fit_encoder(corpus, steps, &mut rng)?;
+    let (encoder, control, evaluation) = fit_encoder(corpus, contrast, steps, &mut rng)?;
     print!("{evaluation}");
 
     let export = encoder.export(corpus.stride);
@@ -103,10 +103,17 @@ fn print_mining(report: &Report) {
 }
 
 /// Also gives the encoder as it was before training.
-fn fit_encoder(corpus: &Corpus, steps: usize, rng: &mut ChaCha8Rng) -> anyhow::Result<(Network, Network, Evaluation)> {
+fn fit_encoder(
+    corpus: &Corpus,
+    contrast: Contrast,
+    steps: usize,
+    rng: &mut ChaCha8Rng,
+) -> anyhow::Result<(Network, Network, Evaluation)> {
     let gains = corpus.input_gains();
-    let training = Sampler::new(&corpus.training, corpus.roles, &gains, rng.random())?;
-    let held_out = Sampler::new(&corpus.held_out, corpus.roles, &gains, rng.random())?;
+    let training = Sampler::new(&corpus.training, corpus.roles, &gains, rng.random())?
+        .weighted(&corpus.weights)
+        .contrasting(contrast);
+    let held_out = Sampler::new(&corpus.held_out, corpus.roles, &gains, rng.random())?.contrasting(contrast);
     let weights_seed = rng.random();
     let start = || Learner::new(corpus, &gains, &training, &mut ChaCha8Rng::seed_from_u64(weights_seed));
 
@@ -127,7 +134,8 @@ mod tests {
     #[test]
     fn a_short_run_beats_chance_and_the_untrained_encoder_on_held_out_streams() {
         let corpus = simulated_corpus(8, 1);
-        let (_, _, Evaluation(scores)) = fit_encoder(&corpus, 120, &mut ChaCha8Rng::seed_from_u64(1)).unwrap();
+        let (_, _, Evaluation(scores)) =
+            fit_encoder(&corpus, Contrast::Futures, 120, &mut ChaCha8Rng::seed_from_u64(1)).unwrap();
         for name in ["predict_12", "reconstruct"] {
             let score = scores.iter().find(|score| score.objective == name).unwrap();
             let (trained, rival) = (score.trained.loss, score.chance.loss.min(score.untrained_encoder.loss));

@@ -117,7 +117,7 @@ pub fn number(cell: &str, decimal_comma: bool) -> Result<f64, String> {
 
 /// What to multiply by to get from one unit to the other.
 pub fn scale(from: &str, to: &str) -> Option<f64> {
-    const UNITS: [(&[&str], &str, f64); 15] = [
+    const UNITS: [(&[&str], &str, f64); 16] = [
         (&["meters", "metres", "meter", "metre"], "m", 1.0),
         (&["cm", "centimeters", "centimetres"], "m", 0.01),
         (&["mm", "millimeters", "millimetres"], "m", 0.001),
@@ -131,6 +131,7 @@ pub fn scale(from: &str, to: &str) -> Option<f64> {
         (&["kpa"], "hPa", 10.0),
         (&["deg", "°"], "degrees", 1.0),
         (&["sec", "seconds"], "s", 1.0),
+        (&["mah"], "Ah", 0.001),
         (&["m3/s"], "m³/s", 1.0),
         (&["cfs", "ft3/s"], "m³/s", 0.3048 * 0.3048 * 0.3048),
     ];

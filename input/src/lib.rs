@@ -3,6 +3,7 @@
 mod cells;
 mod header;
 mod lines;
+pub mod records;
 mod table;
 mod usage;
 

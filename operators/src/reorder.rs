@@ -97,6 +97,13 @@ impl Reorder {
         dropped
     }
 
+    /// Gives stored readings the channels that their domain has gained since, as missing values.
+    pub fn widen(&mut self, channels: usize) {
+        for held in self.held.iter_mut().filter(|held| held.values.len() < channels) {
+            held.values = held.values.iter().copied().chain(std::iter::repeat(f64::NAN)).take(channels).collect();
+        }
+    }
+
     /// The time of the last reading to go on.
     pub fn reached(&self) -> Option<Time> {
         self.last.map(|(time, _)| time)

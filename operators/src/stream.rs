@@ -137,6 +137,7 @@ impl Stream {
     pub fn restore(pipeline: &Pipeline, saved: &[u8]) -> Result<Self, StoredError> {
         let Saved::<Self, &Bytes> { mut stream, front_end } = stored::decode(saved)?;
         stream.front_end = front_end.map(|saved| pipeline.domain.restore(saved)).transpose()?;
+        stream.reorder.widen(pipeline.profile().channels.len());
         if stream.adopt(pipeline) {
             stream.forget_windows();
         }

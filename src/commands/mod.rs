@@ -7,6 +7,7 @@ mod corridors;
 mod ctl;
 mod demo;
 mod keygen;
+mod plan;
 mod publish;
 mod replay;
 mod run;
@@ -28,6 +29,9 @@ pub enum Command {
     Run(run::Run),
     /// Run files through a pipeline, and print its records as JSON Lines
     Replay(replay::Replay),
+    /// Answer planning questions from records
+    #[command(subcommand)]
+    Plan(plan::Plan),
     /// Sign readings and send them to Kafka
     Publish(publish::Publish),
     /// Print simulated readings as CSV
@@ -56,6 +60,7 @@ impl Command {
             Self::Demo(command) => command.run(),
             Self::Run(command) => command.run(),
             Self::Replay(command) => command.run(),
+            Self::Plan(command) => command.run(),
             Self::Publish(command) => command.run(),
             Self::Simulate(command) => command.run(),
             Self::Corridors(command) => command.run(),

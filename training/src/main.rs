@@ -1,5 +1,6 @@
 //! `driftline-train`: trains a pipeline's encoder and writes a model folder. `docs/models.md` is its manual.
 
+mod actions;
 mod battery;
 mod causal_conv;
 mod corpus;
@@ -50,14 +51,14 @@ struct Arguments {
     /// Simulated streams, of which a quarter are held out
     #[arg(long, value_name = "N", default_value_t = 128, value_parser = count(4..=10_000), conflicts_with = "files")]
     streams: usize,
+    /// What the encoder learns to tell apart, besides reconstructing hidden spans
+    #[arg(long, value_name = "KIND", default_value = "futures")]
+    contrast: sampler::Contrast,
     /// Decides the streams, the starting weights and the batches
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// Tables of readings, as for `driftline replay` [default: simulated streams]
-    #[arg(value_name = "FILE")]
-    files: Vec<PathBuf>,
     #[command(flatten)]
-    tables: driftline_input::TableOptions,
+    recordings: records::Recordings,
 }
 
 fn count(range: impl RangeBounds<u64>) -> RangedU64ValueParser<usize> {
@@ -75,7 +76,8 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: &Arguments) -> anyhow::Result<()> {
-    let Arguments { pipeline, out, steps, streams, seed, files, tables } = arguments;
+    let Arguments { pipeline, out, steps, streams, seed, recordings, .. } = arguments;
+    let files = &recordings.files;
     tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().with_target(false).init();
     // Both are first needed after training, which is too late to learn that they fail.
     runtime::load(None)?;
@@ -83,11 +85,12 @@ fn run(arguments: &Arguments) -> anyhow::Result<()> {
 
     let corpus = match pipeline {
         Pipeline::Tide if files.is_empty() => tide::simulated_corpus(*streams, *seed),
-        Pipeline::Tide => tide::recorded_corpus(files, tables)?,
+        Pipeline::Tide => tide::recorded_corpus(recordings)?,
         Pipeline::Battery if files.is_empty() => battery::simulated_corpus(*streams, *seed),
-        Pipeline::Battery => battery::recorded_corpus(files, tables)?,
+        Pipeline::Battery => battery::recorded_corpus(recordings)?,
     };
-    let model = train::train(&corpus, steps.unwrap_or_else(|| train::fitting_steps(&corpus)), *seed, out)?;
+    let model =
+        train::train(&corpus, arguments.contrast, steps.unwrap_or_else(|| train::fitting_steps(&corpus)), *seed, out)?;
     println!("wrote model {} to {}", model.hash, out.display());
     Ok(())
 }

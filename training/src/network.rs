@@ -3,6 +3,7 @@
 use burn::prelude::*;
 use rand::Rng;
 
+use crate::actions::Actions;
 use crate::causal_conv::CausalConv;
 use crate::corpus::{Corpus, Role, inputs_with};
 use crate::onnx::Export;
@@ -19,7 +20,11 @@ pub enum Network {
 impl Network {
     pub fn new(corpus: &Corpus, input_gains: &[f32], rng: &mut impl Rng, device: &Device) -> Self {
         match inputs_with(corpus.roles, &[Role::Interval]).first() {
-            Some(interval) => Self::Transformer(Transformer::new(input_gains, *interval, rng, device)),
+            Some(interval) => {
+                let mut transformer = Transformer::new(input_gains, *interval, rng, device);
+                transformer.actions = Actions::new(corpus.roles, rng, device);
+                Self::Transformer(transformer)
+            }
             None => Self::CausalConv(CausalConv::new(input_gains, rng, device)),
         }
     }

@@ -1,8 +1,5 @@
 //! The tide pipeline's corpus: simulated or recorded gauges, through the front end that the engine uses.
 
-use std::path::PathBuf;
-
-use driftline_input::TableOptions;
 use driftline_operators::domain::{Domain, Steps};
 use driftline_operators::time::{DAY, HOUR, Time, YEAR};
 use driftline_pipelines::tide::simulate::{Event, Gauge, Incident};
@@ -13,8 +10,9 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::corpus::{Corpus, Role};
 use crate::progress::Progress;
-use crate::records::{self, Split};
+use crate::records::{Recordings, Split};
 
+const STRIDE: usize = 24;
 const YEARS: Time = 4;
 const MEAN_TIME_BETWEEN_INCIDENTS: Time = 40 * DAY;
 /// Each with its longest duration. Faults last for weeks, so that they give the long horizons something to predict.
@@ -44,16 +42,17 @@ pub fn simulated_corpus(gauges: usize, seed: u64) -> Corpus {
     let (held_out, eventful) = (simulate(quarter, false), simulate(quarter, true));
     let sound = simulate(gauges - 2 * quarter, false);
     let (source, sound_count) = (format!("simulated tide gauges, read hourly for {YEARS} years each"), sound.len());
-    corpus(source, sound_count, Split { training: sound.into_iter().chain(eventful).collect(), held_out })
+    let training = sound.into_iter().chain(eventful).collect();
+    corpus(source, sound_count, Split { training, held_out, weights: Vec::new() })
 }
 
 /// The user's own gauges. The fault tests keep what they suspect out of the codebook.
-pub fn recorded_corpus(paths: &[PathBuf], options: &TableOptions) -> anyhow::Result<Corpus> {
-    let split = records::split(records::read(paths, options, &Tide)?)?;
-    Ok(corpus(records::source(paths), split.training.len(), split))
+pub fn recorded_corpus(recordings: &Recordings) -> anyhow::Result<Corpus> {
+    let split = recordings.split(&Tide, STRIDE)?;
+    Ok(corpus(recordings.source(), split.training.len(), split))
 }
 
-fn corpus(source: String, sound_count: usize, Split { training, held_out }: Split) -> Corpus {
+fn corpus(source: String, sound_count: usize, Split { training, held_out, weights }: Split) -> Corpus {
     let roles = &[Role::Signal, Role::Slow, Role::Presence];
     Corpus {
         name: "tide",
@@ -62,9 +61,10 @@ fn corpus(source: String, sound_count: usize, Split { training, held_out }: Spli
         verifier: Tide.verifier(),
         roles,
         window: 168,
-        stride: 24,
+        stride: STRIDE,
         sound_count,
         training,
+        weights,
         held_out,
         labels: None,
     }

@@ -25,6 +25,9 @@ impl Transformer {
         let scaled = streaming.with("Mul", &steps, &[inputs], values(self.input_gains.clone()));
 
         let mut signal = streaming.linear(&self.embed, &scaled);
+        if let Some(actions) = &self.actions {
+            signal = actions.add_to(&signal, &steps, &mut streaming.graph);
+        }
         for layer in &self.layers {
             let normal = streaming.norm(&layer.attention_norm, &signal);
             let (queries, fresh) =

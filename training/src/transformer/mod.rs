@@ -10,6 +10,7 @@ use burn::prelude::*;
 use burn::tensor::activation::{gelu, softmax};
 use rand::Rng;
 
+use crate::actions::Actions;
 use crate::causal_conv::{RECEPTIVE_FIELD, WIDTH};
 use crate::tensors::{project, seeded_linear, tensor};
 
@@ -46,6 +47,7 @@ pub struct Transformer {
     /// Turns a step's inputs into the distance of the pause before it.
     pause_weights: Tensor<1>,
     embed: Linear,
+    pub actions: Option<Actions>,
     layers: Vec<Layer>,
     last_norm: LayerNorm,
 }
@@ -99,6 +101,7 @@ impl Transformer {
             input_gains: tensor(input_gains.to_vec(), [inputs], device),
             pause_weights: tensor(pause_weights, [inputs], device),
             embed,
+            actions: None,
             layers: (0..LAYERS).map(layer).collect(),
             last_norm: norm(),
         }
@@ -119,7 +122,10 @@ impl Transformer {
         let distance = (paused + tensor(lags(SPAN), [1, SPAN, 2 * SPAN], &device)).reshape([count, 1, SPAN, 2 * SPAN]);
         let penalty = distance * tensor(SLOPES.into(), [1, HEADS, 1, 1], &device);
 
-        let mut signal = project(&self.embed, steps * self.input_gains.clone().unsqueeze());
+        let mut signal = project(&self.embed, steps.clone() * self.input_gains.clone().unsqueeze());
+        if let Some(actions) = &self.actions {
+            signal = signal + actions.forward(steps);
+        }
         for layer in &self.layers {
             let normal = layer.attention_norm.forward(signal.clone());
             let queries = by_head(project(&layer.query, normal.clone()) / (HEAD_WIDTH as f32).sqrt());

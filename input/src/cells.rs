@@ -1,6 +1,6 @@
 //! Times and numbers as people write them. What could mean two things is refused.
 
-use driftline_operators::time::{SECOND, Time};
+use driftline_operators::time::{MILLISECOND, SECOND, Time};
 use jiff::civil::DateTime;
 use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 /// Spellings in which day and month cannot be confused.
 const DATES: [&str; 9] =
     ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"];
-const CLOCKS: [&str; 5] = [" %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", ""];
+const CLOCKS: [&str; 6] = [" %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", ".%H.%M.%S", ""];
 const MISSING: [&str; 8] = ["", "-", "na", "n/a", "#n/a", "nan", "null", "none"];
 
 pub struct Times {
@@ -27,11 +27,11 @@ impl Times {
     pub fn parse(&mut self, cell: &str) -> Result<Time, String> {
         let unreadable = |format: &str| format!("the time {cell:?} does not fit --time-format {format:?}");
         match self.format.as_deref() {
-            Some("unix") => {
-                let seconds = cell.parse::<f64>().ok().filter(|seconds| seconds.abs() < 1e11);
-                return seconds
-                    .map(|seconds| (seconds * SECOND as f64).round() as Time)
-                    .ok_or_else(|| unreadable("unix"));
+            Some(format @ ("unix" | "unix-ms")) => {
+                let unit = if format == "unix" { SECOND } else { MILLISECOND };
+                let time = number(cell, true).ok().map(|count| count * unit as f64);
+                let time = time.filter(|time| time.abs() < 1e11 * SECOND as f64);
+                return time.map(|time| time.round() as Time).ok_or_else(|| unreadable(format));
             }
             Some(format) => {
                 let parts = strtime::parse(format, cell).map_err(|_| unreadable(format))?;
@@ -52,7 +52,7 @@ impl Times {
         }
         if cell.len() > 8 && cell.parse::<f64>().is_ok() {
             return Err(format!(
-                "the time {cell:?} is a bare number; give --time-format unix, or another --column timestamp=HEADING"
+                "the time {cell:?} is a bare number; give --time-format unix or unix-ms, or another --column timestamp=HEADING"
             ));
         }
         let in_utc = [" UTC", " GMT", "Z"].iter().find_map(|zone| cell.strip_suffix(zone));
@@ -115,7 +115,7 @@ pub fn number(cell: &str, decimal_comma: bool) -> Result<f64, String> {
     finite(&plain).ok_or_else(|| format!("{cell:?} is not a number; leave the cell empty if the value is missing"))
 }
 
-/// What to multiply by to get from one unit to the other.
+/// What to multiply by to get from one unit to the other. A channel that has no unit takes any.
 pub fn scale(from: &str, to: &str) -> Option<f64> {
     const UNITS: [(&[&str], &str, f64); 16] = [
         (&["meters", "metres", "meter", "metre"], "m", 1.0),
@@ -137,7 +137,7 @@ pub fn scale(from: &str, to: &str) -> Option<f64> {
     ];
     let known =
         UNITS.iter().find(|(names, unit, _)| *unit == to && names.iter().any(|name| from.eq_ignore_ascii_case(name)));
-    from.eq_ignore_ascii_case(to).then_some(1.0).or(known.map(|unit| unit.2))
+    (to.is_empty() || from.eq_ignore_ascii_case(to)).then_some(1.0).or(known.map(|unit| unit.2))
 }
 
 #[cfg(test)]
@@ -152,6 +152,7 @@ mod tests {
             "2017-03-04 15:06",
             "2017/3/4 15:06:00 UTC",
             "4 Mar 2017 15:06",
+            "2017.03.04.15.06.00",
             "March 4, 2017 3:06 PM",
         ];
         let mut times = Times::new(None, None);

@@ -14,10 +14,20 @@ struct Heading {
     remark: Option<String>,
 }
 
+/// `Water Level (ft)` is `Water Level` and `ft`. Without brackets, the second is empty.
+pub fn split_heading(text: &str) -> (&str, &str) {
+    let (name, rest) = text.split_once(['(', '[']).unwrap_or((text, ""));
+    (name.trim(), rest.split([')', ']']).next().unwrap_or_default().trim())
+}
+
+/// Whether a user who gives this name means this heading.
+pub fn is_named(heading: &str, name: &str) -> bool {
+    heading == name || split_heading(name).1.is_empty() && Heading::parse(heading).name == Heading::parse(name).name
+}
+
 impl Heading {
     fn parse(text: &str) -> Self {
-        let (name, remark) =
-            text.split_once(['(', '[']).map_or((text, None), |(name, rest)| (name, rest.split([')', ']']).next()));
+        let (name, remark) = split_heading(text);
         let mut spaced = String::new();
         for letter in name.chars() {
             if letter.is_uppercase() && spaced.ends_with(char::is_lowercase) {
@@ -27,7 +37,7 @@ impl Heading {
         }
         let words: Vec<_> =
             spaced.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-        Self { name: words.join("_").to_lowercase(), remark: remark.map(|remark| remark.trim().to_owned()) }
+        Self { name: words.join("_").to_lowercase(), remark: (!remark.is_empty()).then(|| remark.to_owned()) }
     }
 
     /// The unit in a name such as `level_ft`.
@@ -79,7 +89,11 @@ impl Layout {
         };
 
         let date = column("date", &["date"])?;
-        let time = column("timestamp", &TIME_NAMES)?.or(date).ok_or(Mismatch::NoTime)?;
+        // A user's own channels may have any names, so none is required, and none is told by a part of its name.
+        let are_declared = channels.iter().all(|channel| !channel.required);
+        // A data frame is saved with no heading over its index.
+        let is_frame = are_declared && cells.iter().enumerate().all(|(column, cell)| cell.is_empty() == (column == 0));
+        let time = column("timestamp", &TIME_NAMES)?.or(date).or(is_frame.then_some(0)).ok_or(Mismatch::NoTime)?;
         let zone = headings[time].remark.as_deref().map(str::to_lowercase);
         let states_utc = zone.as_deref().is_some_and(|zone| ["utc", "gmt"].contains(&zone));
         if options.time_zone.is_none()
@@ -103,9 +117,22 @@ impl Layout {
 
         for channel in channels {
             let (name, named) = (channel.name, TableOptions::lookup(&options.columns, channel.name).is_some());
-            let mut found = column(name, &[name])?;
-            let standard = found.is_some_and(|column| headings[column].name == name);
-            if found.is_none() && !named {
+            let mut found = if are_declared && !named { None } else { column(name, &[name])? };
+            let standard = are_declared || found.is_some_and(|column| headings[column].name == name);
+            if are_declared && !named {
+                let plain = Heading::parse(name);
+                let spellings: [&dyn Fn(usize) -> bool; 3] =
+                    [&|column| cells[column] == name, &|column| split_heading(cells[column]).0 == name, &|column| {
+                        plain.remark.is_none() && headings[column].name == plain.name
+                    }];
+                let spelt = |fits: &&dyn Fn(usize) -> bool| {
+                    only(name, &|column, _| layout.is_spare(column) && fits(column)).transpose()
+                };
+                found = spellings.iter().find_map(spelt).transpose()?;
+                layout
+                    .assumptions
+                    .extend(found.is_none().then(|| format!("`{name}` is missing: it has no column (--column)")));
+            } else if found.is_none() && !named {
                 found = only(name, &|_, heading| {
                     heading.name.ends_with(&format!("_{name}")) || heading.unit_suffix(channel).is_some()
                 })?;
@@ -120,7 +147,7 @@ impl Layout {
             let heading = &headings[column];
             let unit = TableOptions::lookup(&options.units, name)
                 .or(heading.remark.as_deref())
-                .or(heading.unit_suffix(channel));
+                .or(heading.unit_suffix(channel).filter(|_| !are_declared));
             if unit.is_none() && !standard {
                 layout
                     .assumptions
@@ -130,7 +157,15 @@ impl Layout {
                 .channels
                 .push(Some((column, factor_for(unit.unwrap_or(channel.unit), channel).map_err(Mismatch::Unclear)?)));
         }
-        Ok(layout)
+        match channels.first() {
+            Some(first) if layout.channels.iter().all(Option::is_none) => Err(Mismatch::NoChannel(first.name)),
+            _ => Ok(layout),
+        }
+    }
+
+    /// Whether it holds neither the time nor the stream.
+    pub fn is_spare(&self, column: usize) -> bool {
+        ![Some(self.time), self.date, self.stream].contains(&Some(column))
     }
 
     /// Takes units from a row of their own, except those that the user gave.

@@ -1,6 +1,7 @@
 //! The files that `replay`, `publish` and the trainer read: tables of readings, or JSON Lines of messages.
 
 mod cells;
+mod discover;
 mod header;
 mod lines;
 pub mod records;
@@ -17,6 +18,7 @@ use driftline_operators::feed::Origin;
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::tz::TimeZone;
 
+pub use self::discover::Discovery;
 use self::header::Mismatch;
 use self::lines::Lines;
 pub use self::table::Row;
@@ -41,17 +43,23 @@ pub struct TableOptions {
     /// The zone of times that state none, such as America/Chicago or -06:00 [default: UTC]
     #[arg(long, value_name = "ZONE", value_parser = zone, allow_hyphen_values = true)]
     time_zone: Option<TimeZone>,
-    /// How times are written: a strptime pattern, or `unix` for seconds since 1970
+    /// How times are written: a strptime pattern, `unix` for seconds since 1970, or `unix-ms` for milliseconds
     #[arg(long, value_name = "FORMAT")]
     time_format: Option<String>,
     /// A comma in a number marks decimals, as it does anyway where semicolons separate cells
     #[arg(long)]
     decimal_comma: bool,
+    /// For a generic pipeline that declares no channels: take only these columns [default: all that hold numbers]
+    #[arg(long = "channel", value_name = "HEADING")]
+    channels: Vec<String>,
+    /// For such a pipeline: leave out this column, such as a label or a counter
+    #[arg(long = "ignore", value_name = "HEADING")]
+    ignored: Vec<String>,
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
-        .map(|(name, value)| (name.trim().to_lowercase(), value.trim().to_owned()))
+        .map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
         .ok_or("it needs an equals sign")
 }
 
@@ -60,8 +68,12 @@ fn zone(text: &str) -> Result<TimeZone, jiff::Error> {
 }
 
 impl TableOptions {
+    pub fn chooses_channels(&self) -> bool {
+        !self.channels.is_empty() || !self.ignored.is_empty()
+    }
+
     fn lookup<'a>(pairs: &'a [(String, String)], name: &str) -> Option<&'a str> {
-        pairs.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+        pairs.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
     }
 }
 
@@ -81,9 +93,9 @@ impl Files<'_> {
     /// Gives `take` each line that holds something, and returns what had to be assumed.
     pub fn read(&self, mut take: impl FnMut(Origin, &[u8], Item) -> Result<()>) -> Result<BTreeSet<String>> {
         let names: Vec<_> = self.channels.iter().map(|channel| channel.name).collect();
-        let columns =
-            self.options.columns.iter().filter(|(name, _)| !["timestamp", "date", "stream"].contains(&name.as_str()));
-        if let Some((name, _)) = columns.chain(&self.options.units).find(|(name, _)| !names.contains(&name.as_str())) {
+        let is_among = |names: &[&str], name: &str| names.iter().any(|known| known.eq_ignore_ascii_case(name));
+        let columns = self.options.columns.iter().filter(|(name, _)| !is_among(&["timestamp", "date", "stream"], name));
+        if let Some((name, _)) = columns.chain(&self.options.units).find(|(name, _)| !is_among(&names, name)) {
             return Err(usage(
                 format!("this pipeline has no channel {name:?}"),
                 format!("name one of: {}", names.join(", ")),

@@ -1,8 +1,10 @@
 //! A file's lines, whether or not it is gzipped, and with a bound on their length.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use driftline_client::MAX_MESSAGE_BYTES;
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -10,16 +12,25 @@ use indicatif::ProgressBar;
 
 const BUFFER: usize = 1 << 16;
 
+/// Pipes that have been looked into. They cannot be opened again, so the next reader carries on from here.
+static PUT_BACK: Mutex<BTreeMap<PathBuf, Lines>> = Mutex::new(BTreeMap::new());
+
 pub struct Lines {
     text: BufReader<Box<dyn Read + Send>>,
     line: Vec<u8>,
     number: i64,
     after_return: bool,
+    /// Lines with their numbers: those that are being recorded or, once that is over, those to give again.
+    recorded: VecDeque<(i64, Vec<u8>)>,
+    is_recording: bool,
 }
 
 impl Lines {
     /// `-` is standard input.
     pub fn open(path: &Path, progress: &ProgressBar) -> io::Result<Self> {
+        if let Some(lines) = PUT_BACK.lock().unwrap_or_else(PoisonError::into_inner).remove(path) {
+            return Ok(lines);
+        }
         let file: Box<dyn Read + Send> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
         let mut file = BufReader::with_capacity(BUFFER, progress.wrap_read(file));
         let gzipped = file.fill_buf()?.starts_with(&[0x1f, 0x8b]);
@@ -33,11 +44,29 @@ impl Lines {
             line: Vec::new(),
             number: 0,
             after_return: false,
+            recorded: VecDeque::new(),
+            is_recording: false,
         }
+    }
+
+    pub fn start_recording(&mut self) {
+        self.is_recording = true;
+    }
+
+    /// The next to open `path` gets the recorded lines, and then the rest.
+    pub fn put_back(mut self, path: &Path) {
+        self.is_recording = false;
+        PUT_BACK.lock().unwrap_or_else(PoisonError::into_inner).insert(path.into(), self);
     }
 
     /// Moves to the next line that is not blank, and says whether there is one.
     pub fn advance(&mut self) -> io::Result<bool> {
+        if !self.is_recording
+            && let Some(recorded) = self.recorded.pop_front()
+        {
+            (self.number, self.line) = recorded;
+            return Ok(true);
+        }
         self.line.clear();
         loop {
             let buffer = self.text.fill_buf()?;
@@ -54,6 +83,7 @@ impl Lines {
             self.after_return = ending == Some(b'\r');
             let blank = self.line.trim_ascii().is_empty();
             if !blank || at_end {
+                self.recorded.extend((self.is_recording && !blank).then(|| (self.number, self.line.clone())));
                 return Ok(!blank);
             }
             self.line.clear();

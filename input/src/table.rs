@@ -64,6 +64,8 @@ impl Table {
         for separator in SEPARATORS {
             let cells = split(&text, separator);
             match Layout::find(&cells.iter().map(AsRef::as_ref).collect::<Vec<_>>(), channels, options) {
+                // With no channel to miss, a header that was not split at all could pass for one time column.
+                Ok(_) if cells.len() == 1 => {}
                 Ok(layout) => {
                     let zone = options.time_zone.clone().or(layout.states_utc.then_some(TimeZone::UTC));
                     return Ok(Self {
@@ -85,6 +87,17 @@ impl Table {
             }
         }
         Err(mismatch)
+    }
+
+    pub fn cells<'a>(&self, line: &'a str) -> Vec<Cow<'a, str>> {
+        split(line, self.separator)
+    }
+
+    /// The columns that hold neither the time nor the stream.
+    pub fn spare_headings(&self) -> Vec<(usize, String)> {
+        let header = String::from_utf8_lossy(&self.header);
+        let headings = self.cells(&header).into_iter().map(Cow::into_owned).enumerate();
+        headings.filter(|(column, _)| self.layout.is_spare(*column)).collect()
     }
 
     pub fn names_streams(&self) -> bool {

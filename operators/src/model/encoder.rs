@@ -1,10 +1,11 @@
 //! Runs a streaming ONNX encoder over a batch of streams, carrying each one's layer state between strides.
 
 use ort::session::{Session, SessionInputValue};
-use ort::value::TensorRef;
+use ort::value::{Outlet, TensorRef};
 use rand::{RngExt, SeedableRng};
 
-use super::{ENCODER_FILE, Manifest, ModelError, StateTensor, invalid, runtime};
+use super::manifest::LARGEST_DIMENSION;
+use super::{ENCODER_FILE, Manifest, ModelError, StateTensor, invalid, require, runtime};
 
 /// Streams in one inference: enough to amortise the call, few enough that activations stay in the L2 cache.
 pub const BATCH: usize = 8;
@@ -52,14 +53,44 @@ pub struct Encoder {
     features: Vec<f32>,
 }
 
+fn open(onnx: &[u8]) -> Result<Session, ModelError> {
+    let mut builder =
+        Session::builder(runtime::environment()?)?.with_intra_threads(1)?.with_intra_op_spinning(false)?;
+    builder.commit_from_memory(onnx).map_err(|error| invalid(ENCODER_FILE, error))
+}
+
+/// The size of one axis of a tensor that has three.
+fn fixed_size(tensor: &Outlet, axis: usize) -> Result<usize, ModelError> {
+    let size = tensor.dtype().tensor_shape().filter(|shape| shape.len() == 3).map(|shape| shape[axis]);
+    let size = size.and_then(|size| usize::try_from(size).ok()).filter(|size| (1..=LARGEST_DIMENSION).contains(size));
+    let problem =
+        format!("`{}` needs three axes, and a size from 1 to {LARGEST_DIMENSION} on axis {axis}", tensor.name());
+    size.ok_or_else(|| invalid(ENCODER_FILE, problem))
+}
+
 impl Encoder {
+    /// A graph's `width` and `states`, for its manifest. Its other inputs and outputs pair up in order, as states.
+    pub fn shapes(onnx: &[u8]) -> Result<(usize, Vec<StateTensor>), ModelError> {
+        let session = open(onnx)?;
+        let pasts: Vec<_> = session.inputs().iter().filter(|input| input.name() != "steps").collect();
+        let (features, fresh): (Vec<_>, Vec<_>) =
+            session.outputs().iter().partition(|output| output.name() == "features");
+        let is_whole = features.len() == 1 && pasts.len() + 1 == session.inputs().len() && pasts.len() == fresh.len();
+        require(
+            is_whole,
+            ENCODER_FILE,
+            "it needs the input `steps`, the output `features`, and an output for each other input",
+        )?;
+        let state = |(past, fresh): (&Outlet, &Outlet)| {
+            let (rows, width) = (fixed_size(past, 1)?, fixed_size(past, 2)?);
+            Ok(StateTensor { input: past.name().into(), output: fresh.name().into(), rows, width })
+        };
+        Ok((fixed_size(features[0], 2)?, pasts.into_iter().zip(fresh).map(state).collect::<Result<_, ModelError>>()?))
+    }
+
     /// Loads the graph and tries it, so that one that does not fit its manifest fails here and not on live data.
     pub fn new(onnx: &[u8], manifest: &Manifest) -> Result<Self, ModelError> {
-        let session = Session::builder(runtime::environment()?)?
-            .with_intra_threads(1)?
-            .with_intra_op_spinning(false)?
-            .commit_from_memory(onnx)
-            .map_err(|error| invalid(ENCODER_FILE, error))?;
+        let session = open(onnx)?;
         let pasts = vec![Vec::new(); manifest.states.len()];
         let mut encoder = Self { session, manifest: manifest.clone(), batch: BATCH, pasts, features: Vec::new() };
         if !encoder.ignores_batch_companions()? {
@@ -134,6 +165,8 @@ impl Encoder {
             self.batch = size;
             results.push(self.encode(&steps, &mut states.iter_mut().collect::<Vec<_>>())?.to_vec());
         }
+        let is_finite = results[0].iter().all(|value| value.is_finite());
+        require(is_finite, ENCODER_FILE, "its `features` are not numbers")?;
         Ok(results.iter().all(|features| *features == results[0]))
     }
 }

@@ -6,7 +6,7 @@ use super::{Codebook, MANIFEST_FILE, ModelError, invalid, require, sha256_hex};
 pub const FORMAT: u32 = 1;
 
 /// Far above any real model, and low enough that a slip cannot exhaust memory.
-const LARGEST_DIMENSION: usize = 16_384;
+pub(super) const LARGEST_DIMENSION: usize = 16_384;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -19,6 +19,8 @@ use crate::time::SECOND;
 pub const MANIFEST_FILE: &str = "manifest.json";
 pub const CODEBOOK_FILE: &str = "codebook.json";
 pub const ENCODER_FILE: &str = "encoder.onnx";
+/// As the name of an input in a manifest, it fits any feature.
+pub const ANY_INPUT: &str = "*";
 
 #[derive(Debug, thiserror::Error)]
 pub enum ModelError {
@@ -89,6 +91,8 @@ impl Model {
         let (model_step, step) = (self.manifest.step_seconds, profile.step as f64 / SECOND as f64);
         let problem =
             format!("it takes {takes:?} every {model_step} s, but the pipeline gives {gives:?} every {step} s");
-        require(takes == gives && model_step == step, MANIFEST_FILE, &problem)
+        let fits = |(takes, gives): (&&str, &&str)| takes == gives || *takes == ANY_INPUT;
+        let names_fit = takes.len() == gives.len() && takes.iter().zip(&gives).all(fits);
+        require(names_fit && model_step == step, MANIFEST_FILE, &problem)
     }
 }

@@ -2,7 +2,7 @@ use std::io::{BufWriter, StdoutLock, Write};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use driftline_client::{Decoder, check_name};
 use driftline_input::{Files, Item, TableOptions};
 use driftline_operators::domain::Channel;
@@ -14,6 +14,8 @@ use crate::kafka::{Catalogue, Outbox};
 use crate::publisher::{Message, Publisher, Signer};
 
 const BAD_LINES_SHOWN: u64 = 20;
+/// By default. So many fit in a message, whatever their channels are named.
+const VALUES_IN_A_MESSAGE: usize = 4000;
 
 #[derive(clap::Args)]
 pub struct Publish {
@@ -34,7 +36,7 @@ pub struct Publish {
     /// [default: 127.0.0.1:9092]
     #[arg(long, value_name = "HOST:PORT")]
     brokers: Option<String>,
-    /// Readings of one stream under one signature [default: 1 from standard input, 100 from files]
+    /// Readings of one stream under one signature [default: 1 from standard input, up to 100 from files]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=2000))]
     batch: Option<u16>,
     /// Send at most this many readings a second
@@ -87,10 +89,12 @@ impl Publish {
     pub fn run(self) -> Result<()> {
         let mut config = Config::for_pipeline(self.config.as_deref(), &self.pipeline)?;
         config.kafka.brokers = self.brokers.clone().unwrap_or(config.kafka.brokers);
-        let kind = driftline_pipelines::kind(config.kind_of(&self.pipeline)).context("no such kind")?;
-        let (channels, signer) = ((kind.domain)().profile().channels, self.signer(&config)?);
+        let signer = self.signer(&config)?;
+        super::columns::declare(&mut config, &self.pipeline, &self.files, &self.tables)?;
+        let channels = config.domain_of(&self.pipeline)?.1.profile().channels;
         let can_seal = signer.is_some() || config.pipelines[&self.pipeline].attestation == Attestation::None;
-        let batch = self.batch.unwrap_or(if self.files.iter().any(|file| file == "-") { 1 } else { 100 });
+        let from_files = (VALUES_IN_A_MESSAGE / channels.len()).min(100) as u16;
+        let batch = self.batch.unwrap_or(if self.files.iter().any(|file| file == "-") { 1 } else { from_files });
         let (mut publisher, mut sender) = (Publisher::new(signer, channels, batch.into()), self.sender(&config)?);
 
         let (mut decoder, mut bad_lines) = (Decoder::default(), 0);

@@ -82,6 +82,7 @@ impl Replay {
 
     fn bundle(&self) -> Result<Bundle> {
         let mut config = Config::for_pipeline(self.config.as_deref(), &self.pipeline)?;
+        super::columns::declare(&mut config, &self.pipeline, &self.files, &self.tables)?;
         for pipeline in config.pipelines.values_mut() {
             pipeline.attestation = if self.keys.is_some() { Attestation::Signed } else { Attestation::None };
             pipeline.scores = Some(self.scores);

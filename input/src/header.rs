@@ -25,6 +25,11 @@ pub fn is_named(heading: &str, name: &str) -> bool {
     heading == name || split_heading(name).1.is_empty() && Heading::parse(heading).name == Heading::parse(name).name
 }
 
+/// A user's own channels, unlike a domain's, are all optional. They may have any names, so a part of one is no match.
+pub fn are_declared(channels: &[Channel]) -> bool {
+    channels.iter().all(|channel| !channel.required)
+}
+
 impl Heading {
     fn parse(text: &str) -> Self {
         let (name, remark) = split_heading(text);
@@ -89,8 +94,7 @@ impl Layout {
         };
 
         let date = column("date", &["date"])?;
-        // A user's own channels may have any names, so none is required, and none is told by a part of its name.
-        let are_declared = channels.iter().all(|channel| !channel.required);
+        let are_declared = are_declared(channels);
         // A data frame is saved with no heading over its index.
         let is_frame = are_declared && cells.iter().enumerate().all(|(column, cell)| cell.is_empty() == (column == 0));
         let time = column("timestamp", &TIME_NAMES)?.or(date).or(is_frame.then_some(0)).ok_or(Mismatch::NoTime)?;

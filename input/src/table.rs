@@ -1,6 +1,7 @@
 //! Reads a table of readings, one line at a time, so that a stray quote spoils one row and no more.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use driftline_client::{MAX_MESSAGE_BYTES, check_name};
@@ -10,7 +11,7 @@ use jiff::tz::TimeZone;
 
 use super::TableOptions;
 use super::cells::{Times, number};
-use super::header::{Layout, Mismatch};
+use super::header::{Layout, Mismatch, are_declared};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 
@@ -57,12 +58,25 @@ fn split(line: &str, separator: u8) -> Vec<Cow<'_, str>> {
     }
 }
 
+/// A heading that stands twice is `flow` and then `flow.1`, as in a data frame.
+fn numbered(mut headings: Vec<Cow<'_, str>>) -> Vec<Cow<'_, str>> {
+    let mut counts = BTreeMap::new();
+    for heading in headings.iter_mut().filter(|heading| !heading.is_empty()) {
+        let earlier = *counts.entry(heading.clone()).and_modify(|count| *count += 1).or_insert(0);
+        if earlier > 0 {
+            *heading = format!("{heading}.{earlier}").into();
+        }
+    }
+    headings
+}
+
 impl Table {
     /// The table that `line` is the header of.
     pub fn begin(line: &[u8], channels: &'static [Channel], options: &TableOptions) -> Result<Self, Mismatch> {
         let (text, mut mismatch) = (String::from_utf8_lossy(line), Mismatch::NoTime);
         for separator in SEPARATORS {
             let cells = split(&text, separator);
+            let cells = if are_declared(channels) { numbered(cells) } else { cells };
             match Layout::find(&cells.iter().map(AsRef::as_ref).collect::<Vec<_>>(), channels, options) {
                 // With no channel to miss, a header that was not split at all could pass for one time column.
                 Ok(_) if cells.len() == 1 => {}
@@ -96,7 +110,7 @@ impl Table {
     /// The columns that hold neither the time nor the stream.
     pub fn spare_headings(&self) -> Vec<(usize, String)> {
         let header = String::from_utf8_lossy(&self.header);
-        let headings = self.cells(&header).into_iter().map(Cow::into_owned).enumerate();
+        let headings = numbered(self.cells(&header)).into_iter().map(Cow::into_owned).enumerate();
         headings.filter(|(column, _)| self.layout.is_spare(*column)).collect()
     }
 

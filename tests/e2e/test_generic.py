@@ -94,10 +94,10 @@ def test_tables_as_people_save_them_give_the_same_records(tmp_path, header, line
 
 def test_channels_come_from_all_files_and_from_columns_that_start_late(tmp_path):
     rows = [f"a,{(START + row * SECOND).isoformat()},1,2,{row if row > 300 else ''},x" for row in range(400)]
-    (tmp_path / "a.csv").write_text("\n".join(["stream,time,x[0],x[1],late,note", *rows]))
+    (tmp_path / "a.csv").write_text("\n".join(["stream,time,x[0],x[1],late,late", *rows]))
     (tmp_path / "b.csv").write_text(table())
     done = run("a.csv", "b.csv", cwd=tmp_path)
-    assert "Channels: flow, late, pressure, x[0], x[1]; left out, for want of numbers: note" in done.stderr
+    assert "Channels: flow, late, pressure, x[0], x[1]; left out, for want of numbers: late.1" in done.stderr
     assert "Read 1900 readings of 2 streams" in done.stderr
 
 
@@ -124,10 +124,9 @@ def test_declared_channels_take_only_their_own_columns_and_have_a_range(tmp_path
         ("time,note\n2024-01-01,fine\n", [], "no column holds numbers"),
         ("flow,pressure\n1,2\n", [], "--column timestamp="),
         ("time,flow\n2024-01-01,1\n", ["--channel=flw"], '"flw"'),
-        ("time,flow,flow\n2024-01-01,1,2\n", [], "could be `flow`"),
         ("time," + ",".join(f"c{n}" for n in range(257)) + "\n2024-01-01" + ",1" * 257, [], "1 to 256"),
     ],
-    ids=["no numbers", "no time", "no such column", "two alike", "too wide"],
+    ids=["no numbers", "no time", "no such column", "too wide"],
 )
 def test_an_unusable_table_is_refused_with_advice(text, options, advice):
     assert advice in run("--stream=a", *options, "-", stdin=text, code=2).stderr

@@ -11,6 +11,10 @@ const MEMORY: u32 = 2000;
 const LEVEL_SPAN: f64 = 60.0;
 /// In usual sizes: the most that one contrast can teach.
 const CLIP: f64 = 4.0;
+/// Each recent change doubles that, up to this many times, so that what keeps happening soon becomes normal.
+const MOST_RECENT_CHANGES: f64 = 8.0;
+/// In values.
+const CHANGES_FADE: f64 = 400.0;
 /// Even with a long past, tails are taken to be as heavy as Student's t with this many degrees of freedom.
 const MOST_FREEDOM: f64 = 50.0;
 const MOST_SURPRISE: f64 = 20.0;
@@ -50,6 +54,7 @@ pub struct Contrasts {
     /// The least step between two values. Zero until there has been one.
     resolution: f64,
     hold: u8,
+    recent_changes: f64,
 }
 
 impl Contrasts {
@@ -76,7 +81,8 @@ impl Contrasts {
 
     /// Gives the most surprising contrast. A surprise above `changed` makes for a new level.
     pub fn push(&mut self, value: f64, changed: f64) -> Departure {
-        let departure = self.learn(value, CLIP);
+        let departure = self.learn(value, CLIP * self.recent_changes.exp2());
+        self.recent_changes *= 1.0 - 1.0 / CHANGES_FADE;
         if self.hold == 1 {
             self.start_again();
         }
@@ -96,7 +102,7 @@ impl Contrasts {
             if ratio > most.surprise * most.surprise {
                 // A contrast that moves slowly has had few independent values, so its usual size is less sure.
                 let independence = if *power > 0.0 { (*step_power / (2.0 * *power)).min(1.0) } else { 1.0 };
-                let surprise = gaussian_equivalent(ratio, (count * independence / 2.0).clamp(1.0, MOST_FREEDOM));
+                let surprise = gaussian_equivalent(ratio, (0.3 * count * independence).clamp(1.0, MOST_FREEDOM));
                 if surprise > most.surprise {
                     most = Departure { surprise, expected: *level, observed: *recent };
                 }
@@ -124,6 +130,7 @@ impl Contrasts {
             (contrast.recent, contrast.level, contrast.last) = (sorted[KEPT / 2], sorted[KEPT / 2], 0.0);
         }
         self.since_change = KEPT as u32;
+        self.recent_changes = (self.recent_changes + 1.0).min(MOST_RECENT_CHANGES);
     }
 }
 

@@ -36,6 +36,13 @@ fn one_change_is_one_alert_that_names_its_channel() {
 }
 
 #[test]
+fn a_flicker_that_keeps_happening_soon_becomes_normal() {
+    let rows = changed(noise(5, 1500, 2), |row, noise| 0.001 * noise + f64::from(row > 400 && row % 20 < 2));
+    let rows: Vec<_> = watch(&rows).iter().map(|alert| alert.row).collect();
+    assert!(rows[0] == 401 && rows.len() <= 8 && rows[rows.len() - 1] < 600, "{rows:?}");
+}
+
+#[test]
 fn units_and_offsets_change_nothing() {
     let rows = changed(noise(2, 3000, 3), |row, noise| noise + 3.0 * (row / 500 % 2) as f64);
     let alerts = |gain: f64, offset: f64| -> Vec<_> {

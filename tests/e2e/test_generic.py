@@ -161,7 +161,7 @@ def test_a_pytorch_export_is_checked_and_scores_windows(own_model):
     }
     novelty = [record["novelty"] for record in records if record["type"] == "score"]
     # The 21st window is the first that lies mostly after the fall.
-    assert len(novelty) == 59 and novelty[20] > 2 * max(novelty[3:16])
+    assert len(novelty) == 59 and novelty[20] > 2 * max(novelty[8:16])
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ use super::{CHANGED, lanes};
 const VERSION: u8 = 1;
 /// Surprise is discounted above this many channels, so that a wide table raises no more false alerts than this one.
 const USUAL_CHANNELS: f64 = 8.0;
+/// Until then the lanes' scales are rough and the encoder remembers the start, so windows would look novel.
+const SETTLING_READINGS: u32 = 200;
 
 #[derive(Clone, Debug)]
 pub struct GenericFrontEnd {
@@ -29,6 +31,8 @@ struct State {
     channels: Vec<Watched>,
     /// The time of the reading before.
     last_time: Time,
+    /// Counts up to [`SETTLING_READINGS`].
+    settled: u32,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,7 +56,7 @@ impl GenericFrontEnd {
             symptom: None,
         };
         let channels = table.channels.iter().map(|channel| watch(channel.name)).collect();
-        Self { table, state: State { channels, last_time: 0 }, aspect: Aspect::Level }
+        Self { table, state: State { channels, last_time: 0, settled: 0 }, aspect: Aspect::Level }
     }
 
     pub fn restore(table: &'static Table, saved: &[u8]) -> Result<Self, StoredError> {
@@ -112,10 +116,11 @@ impl FrontEnd for GenericFrontEnd {
             *symptom = Some(Symptom { fault, from, to: time, value });
         }
 
-        let quality = match (most, faults.is_empty()) {
-            (_, false) => Quality::Suspect,
-            (Some(_), true) => Quality::Observed,
-            (None, true) => Quality::Missing,
+        self.state.settled = (self.state.settled + u32::from(most.is_some())).min(SETTLING_READINGS);
+        let quality = match most {
+            _ if !faults.is_empty() => Quality::Suspect,
+            Some(_) if self.state.settled == SETTLING_READINGS => Quality::Observed,
+            _ => Quality::Missing,
         };
         steps.push(&lanes::step(&distances), quality);
 

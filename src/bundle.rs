@@ -78,12 +78,13 @@ impl Bundle {
         let mut root = Root { format: FORMAT, keys: add(keys.into()), pipelines: Vec::new() };
         for (name, pipeline) in &config.pipelines {
             let kind = driftline_pipelines::kind(config.kind_of(name)).context("no such kind")?;
+            let (declared_kind, domain) = config.domain_of(name)?;
             let model = match &pipeline.model {
                 None => kind.model.map(Bytes::from_static),
                 Some(folder) => {
                     let tried = Model::read_files(folder).and_then(|[manifest, codebook, onnx]| {
                         let model = Model::from_files(&manifest, &codebook, onnx.clone().into())?;
-                        model.check_fits(&(kind.domain)().profile())?;
+                        model.check_fits(&domain.profile())?;
                         Encoder::new(&model.onnx, &model.manifest).map(|_| [manifest, codebook, onnx].map(Bytes::from))
                     });
                     let remedy =
@@ -93,10 +94,10 @@ impl Bundle {
             };
             root.pipelines.push(PipelineEntry {
                 name: name.clone(),
-                kind: kind.name.into(),
+                kind: declared_kind,
                 topic: config.input_topic(name),
                 audience: (pipeline.attestation == Attestation::Signed).then(|| config.audience(name)),
-                settings: pipeline.settings((kind.domain)().settings()),
+                settings: pipeline.settings(domain.settings()),
                 neighbours: pipeline.neighbours.clone(),
                 governance: Some(pipeline.governance()),
                 lineage: Lineage::new(model.map(&mut add)),
@@ -132,9 +133,9 @@ impl Bundle {
             let files: BTreeSet<_> = lineage.hashes().collect();
             let files = files.into_iter().map(|hash| Ok((hash, fetch(hash)?))).collect::<Result<BTreeMap<_, _>>>()?;
             let [manifest, codebook, onnx] = lineage.model.each_ref().map(|hash| &files[hash]);
-            let domain =
-                (driftline_pipelines::kind(&kind).with_context(|| format!("no kind is named {kind:?}"))?.domain)();
+            let domain = driftline_pipelines::domain(&kind).map_err(anyhow::Error::msg)?;
             let model = Model::from_files(manifest, codebook, onnx.to_vec().into())?;
+            model.check_fits(&domain.profile()).with_context(|| format!("the model of pipeline {name:?}"))?;
             pipelines.push(Arc::new(Pipeline {
                 name,
                 audience,

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 use driftline_client::{PublicKey, SecretKey, check_name};
+use driftline_operators::domain::Domain;
 use driftline_operators::governance::Governance;
 use driftline_operators::governance::reference::CrossReference;
 use driftline_operators::mining::schedule::Policy;
@@ -12,6 +14,7 @@ use driftline_operators::neighbours::Neighbours;
 use driftline_operators::pipeline::Settings;
 use driftline_operators::registry::parse_toml;
 use driftline_operators::time::{DAY, MINUTE, Time};
+use driftline_pipelines::generic::{self, Declared, Generic};
 use serde::Deserialize;
 
 use crate::failure::usage;
@@ -108,11 +111,14 @@ pub enum Attestation {
 #[serde(default, deny_unknown_fields)]
 pub struct PipelineConfig {
     pub kind: Option<String>,
+    pub channels: Vec<Declared>,
     pub topic: Option<String>,
     pub attestation: Attestation,
     pub model: Option<PathBuf>,
     pub novelty_alerts_per_year: Option<f64>,
     pub regime_alerts_per_year: Option<f64>,
+    pub novelty_alerts_per_10k: Option<f64>,
+    pub regime_alerts_per_10k: Option<f64>,
     pub reorder_minutes: Option<f64>,
     pub silence_minutes: Option<f64>,
     pub retire_after_days: Option<f64>,
@@ -132,9 +138,11 @@ impl PipelineConfig {
 
     pub fn settings(&self, usual: Settings) -> Settings {
         let span = |count: Option<f64>, unit: Time| count.map(|count| (count * unit as f64) as Time);
+        let novelty = self.novelty_alerts_per_year.or(self.novelty_alerts_per_10k);
+        let regime = self.regime_alerts_per_year.or(self.regime_alerts_per_10k);
         Settings {
-            novelty_alerts_per_year: self.novelty_alerts_per_year.unwrap_or(usual.novelty_alerts_per_year),
-            regime_alerts_per_year: self.regime_alerts_per_year.unwrap_or(usual.regime_alerts_per_year),
+            novelty_alerts_per_year: novelty.unwrap_or(usual.novelty_alerts_per_year),
+            regime_alerts_per_year: regime.unwrap_or(usual.regime_alerts_per_year),
             reorder_allowance: span(self.reorder_minutes, MINUTE).unwrap_or(usual.reorder_allowance),
             least_silence: span(self.silence_minutes, MINUTE).unwrap_or(usual.least_silence),
             retire_after: span(self.retire_after_days, DAY).or(usual.retire_after),
@@ -192,6 +200,20 @@ impl Config {
 
     pub fn kind_of<'a>(&'a self, pipeline: &'a str) -> &'a str {
         self.pipelines.get(pipeline).and_then(|pipeline| pipeline.kind.as_deref()).unwrap_or(pipeline)
+    }
+
+    /// A pipeline's kind as its stored state names it, which includes any declared channels, and its domain.
+    pub fn domain_of(&self, pipeline: &str) -> Result<(String, Arc<dyn Domain>)> {
+        let mut kind = self.kind_of(pipeline).to_owned();
+        if kind == generic::NAME {
+            let remedy = r#"list them, as in channels = ["flow", { name = "pressure", unit = "bar" }]"#;
+            let declared = Generic::new(&self.pipelines[pipeline].channels);
+            kind = declared
+                .map_err(|problem| usage(format!("`pipelines.{pipeline}.channels`: {problem}"), remedy))?
+                .kind();
+        }
+        let domain = driftline_pipelines::domain(&kind).map_err(anyhow::Error::msg)?;
+        Ok((kind, domain))
     }
 
     pub fn audience(&self, pipeline: &str) -> String {
@@ -281,8 +303,23 @@ impl Config {
                 (|key| format!("pipelines.{name}.{key}"), self.kind_of(name), self.input_topic(name));
             let fits = is_topic_name(name) && check_name("audience", &self.audience(name)).is_ok();
             require(fits, &format!("pipelines.{name}"), "its name, or `deployment`, cannot be used", spelling)?;
-            let known = driftline_pipelines::kind(kind).is_some();
-            require(known, &key("kind"), &format!("no kind is named {kind:?}"), &format!("set it to one of: {kinds}"))?;
+            let known = driftline_pipelines::KINDS.iter().find(|known| known.name == kind);
+            require(
+                known.is_some(),
+                &key("kind"),
+                &format!("no kind is named {kind:?}"),
+                &format!("set it to one of: {kinds}"),
+            )?;
+            let may_declare = pipeline.channels.is_empty() || kind == generic::NAME;
+            require(may_declare, &key("channels"), "this kind has its own", r#"remove it, or set kind = "generic""#)?;
+            let (other_budgets, remedy) = if known.is_some_and(|known| (known.domain)().steps_by_reading()) {
+                (pipeline.novelty_alerts_per_year.or(pipeline.regime_alerts_per_year), "10k, for 10,000 readings")
+            } else {
+                (pipeline.novelty_alerts_per_10k.or(pipeline.regime_alerts_per_10k), "year")
+            };
+            let (problem, remedy) =
+                ("this kind counts its alerts another way", format!("end the key with _per_{remedy}"));
+            require(other_budgets.is_none(), &key("*_alerts_per_*"), problem, &remedy)?;
             require(is_topic_name(&topic), &key("topic"), "not a topic's name", spelling)?;
             require(
                 topics.insert(topic),
@@ -301,6 +338,8 @@ impl Config {
             let numbers = [
                 ("novelty_alerts_per_year", pipeline.novelty_alerts_per_year, 0.001),
                 ("regime_alerts_per_year", pipeline.regime_alerts_per_year, 0.001),
+                ("novelty_alerts_per_10k", pipeline.novelty_alerts_per_10k, 0.001),
+                ("regime_alerts_per_10k", pipeline.regime_alerts_per_10k, 0.001),
                 ("reorder_minutes", pipeline.reorder_minutes, 0.0),
                 ("silence_minutes", pipeline.silence_minutes, 0.0),
                 ("retire_after_days", pipeline.retire_after_days, 0.00001),

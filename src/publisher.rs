@@ -25,9 +25,10 @@ impl Serialize for Reading {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut reading = serializer.serialize_map(None)?;
         reading.serialize_entry("timestamp", &timestamp(self.time))?;
-        // NaN is written as null.
-        let mut shown =
-            self.channels.iter().zip(&self.values).filter(|(channel, value)| channel.required || !value.is_nan());
+        // NaN is written as null. A message must name some channel, even if all are missing.
+        let is_empty = !self.channels[0].required && self.values.iter().all(|value| value.is_nan());
+        let values = self.channels.iter().zip(&self.values);
+        let mut shown = values.filter(|(channel, value)| channel.required || is_empty || !value.is_nan());
         shown.try_for_each(|(channel, value)| reading.serialize_entry(channel.name, value))?;
         reading.end()
     }

@@ -47,6 +47,11 @@ impl Calibration {
         }
     }
 
+    /// For a clock that counts in units of `tick`.
+    pub fn ticking(self, tick: Time) -> Self {
+        Self { block: self.block / tick, ..self }
+    }
+
     /// Takes on the budget of `other`, from the end of the block under way.
     pub fn adopt_budget(&mut self, other: &Self) {
         self.starting = other.starting;

@@ -64,6 +64,11 @@ pub trait Domain: Send + Sync {
     fn reports_shifts(&self) -> bool {
         false
     }
+
+    /// Whether each reading is one step, whatever the cadence. Budgets then count it as [`Profile::step`] of time.
+    fn steps_by_reading(&self) -> bool {
+        false
+    }
 }
 
 /// Turns one stream's readings into encoder steps, and judges each reading as it comes.
@@ -75,6 +80,11 @@ pub trait FrontEnd: dyn_clone::DynClone + Send + Sync {
     /// Times rise strictly. `values` follows [`Profile::channels`]; NaN is a missing value, and any finite number
     /// may occur. Returns `None` if the reading holds nothing to judge.
     fn push(&mut self, time: Time, values: &[f64], steps: &mut Steps) -> Option<Observation>;
+
+    /// For channels of any scale: what the last observation measured, which completes "The … of its channel".
+    fn aspect(&self) -> Option<&'static str> {
+        None
+    }
 
     /// The survey that the last reading completed, if any. Without surveys, regimes are told by clusters alone.
     fn take_survey(&mut self) -> Option<Survey> {
@@ -238,7 +248,14 @@ pub trait Verifier: Send + Sync {
 
     /// One round for the last `window` of these steps; earlier ones are its history. Also describes that window in
     /// one sentence, in physical units.
-    fn try_window(&self, steps: &Steps, window: usize, reach: usize) -> (String, Trial);
+    fn try_window(&self, _steps: &Steps, _window: usize, _reach: usize) -> (String, Trial) {
+        (String::new(), Trial { failed: vec!["not_judged"], ..Trial::default() })
+    }
+
+    /// If not, it needs no [`Verifier::try_window`], and mined patterns stay unverified.
+    fn judges_patterns(&self) -> bool {
+        true
+    }
 
     /// Of a stream's [`FrontEnd::evidence`], the little that helps to judge its neighbours.
     fn testimony(&self, _evidence: &serde_json::Value) -> Option<Box<RawValue>> {

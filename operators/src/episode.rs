@@ -57,6 +57,10 @@ impl NoveltyEpisodes {
         Self { step, rising_since: None, firing: None, last_resolved: None }
     }
 
+    pub fn set_step(&mut self, step: Time) {
+        self.step = step;
+    }
+
     /// Takes each reading's surprise as a multiple of its threshold.
     pub fn observe(&mut self, time: Time, surprise: f64, suspect: Option<Fault>) -> Option<(Transition, Episode)> {
         let unusual = surprise > REARM_SHARE || suspect.is_some();

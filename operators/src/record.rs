@@ -174,6 +174,8 @@ pub enum Cause {
         score: f64,
         threshold: f64,
         channel: &'static str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        aspect: Option<&'static str>,
         unit: &'static str,
         expected: f64,
         observed: f64,
@@ -219,9 +221,13 @@ pub enum Closure {
 impl Cause {
     pub fn summary(&self, state: AlertState) -> String {
         match (*self, state) {
-            (Self::Surprise { channel, unit, expected, observed, suspect, score, .. }, _) => {
-                let reading =
-                    format!("{channel} is {} {unit} where {} {unit} was expected", brief(observed), brief(expected));
+            (Self::Surprise { channel, aspect, unit, expected, observed, suspect, score, .. }, _) => {
+                let [observed, expected] = [observed, expected].map(|value| match aspect {
+                    Some(_) => quantity(value, unit),
+                    None => format!("{} {unit}", brief(value)),
+                });
+                let aspect = aspect.map(|aspect| format!("{aspect} of ")).unwrap_or_default();
+                let reading = format!("{aspect}{channel} is {observed} where {expected} was expected");
                 match (state, suspect) {
                     (AlertState::Resolved, _) => format!("No longer unusual for this stream: {reading}."),
                     // These tests have no other value to expect.
@@ -275,6 +281,16 @@ pub struct Score {
     pub warming_up: bool,
     pub insufficient: bool,
     pub suspect: bool,
+}
+
+/// To six digits, for a channel whose scale is not known.
+pub fn significant(value: f64) -> f64 {
+    format!("{value:.5e}").parse().unwrap_or(value)
+}
+
+/// The same in words, with a unit that may be empty.
+pub fn quantity(value: f64, unit: &str) -> String {
+    format!("{:?} {unit}", significant(value)).trim_end().to_owned()
 }
 
 /// Four decimals are finer than any sensor or statistic here, and keep records short.

@@ -3,6 +3,7 @@
 mod audit;
 mod capacity;
 mod check;
+mod columns;
 mod corridors;
 mod ctl;
 mod demo;

@@ -1,8 +1,6 @@
 //! The generic pipeline's corpus, and that of any domain which has no recipe of its own.
 
-use std::path::PathBuf;
-
-use driftline_input::{Discovery, TableOptions, usage};
+use driftline_input::{Discovery, usage};
 use driftline_operators::domain::{Channel, Domain, Steps};
 use driftline_operators::model::ANY_INPUT;
 use driftline_pipelines::generic::simulate::Machine;
@@ -13,8 +11,9 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::corpus::{Corpus, Role};
 use crate::progress::Progress;
-use crate::records::{self, Split};
+use crate::records::{Recordings, Split};
 
+const STRIDE: usize = 24;
 const READINGS: usize = 12_000;
 const CHANNEL_COUNTS: [usize; 12] = [1, 1, 2, 3, 4, 5, 6, 8, 8, 10, 16, 32];
 
@@ -28,7 +27,7 @@ pub fn simulated_corpus(machines: usize, seed: u64) -> Corpus {
     let mut training: Vec<_> = (0..machines).map(machine).collect();
     let held_out = training.split_off(machines - machines / 4);
     let source = format!("simulated machines of 1 to 32 channels, with {READINGS} readings each");
-    let mut corpus = corpus(NAME, &Generic::default(), source, Split { training, held_out });
+    let mut corpus = corpus(NAME, &Generic::default(), source, Split { training, held_out, weights: Vec::new() });
     let unnamed = |(feature, role): (&Channel, &Role)| match role {
         Role::Signal => Channel { name: ANY_INPUT, ..*feature },
         _ => *feature,
@@ -38,23 +37,27 @@ pub fn simulated_corpus(machines: usize, seed: u64) -> Corpus {
 }
 
 /// For the kind of that name. The generic one takes its channels from the files.
-pub fn recorded_corpus(name: &'static str, paths: &[PathBuf], options: &TableOptions) -> anyhow::Result<Corpus> {
-    if paths.is_empty() {
+pub fn recorded_corpus(name: &'static str, recordings: &Recordings) -> anyhow::Result<Corpus> {
+    if recordings.files.is_empty() {
         return Err(usage(format!("the trainer cannot simulate {name} streams"), "give it tables of readings"));
     }
     let mut kind = name.to_owned();
     if name == NAME {
-        let discovery = Discovery::of(paths, options)?;
+        let discovery = Discovery::of(&recordings.files, &recordings.tables)?;
         eprintln!("{}", discovery.describe());
         let declared = Generic::new(&Declared::all(discovery.channels));
         kind = declared.map_err(|problem| usage(problem, "choose columns with --channel or --ignore"))?.kind();
     }
     let domain = driftline_pipelines::domain(&kind).map_err(anyhow::Error::msg)?;
-    let split = records::split(records::read(paths, options, &*domain)?)?;
-    Ok(corpus(name, &*domain, records::source(paths), split))
+    Ok(corpus(name, &*domain, recordings.source(), recordings.split(&*domain, STRIDE)?))
 }
 
-fn corpus(name: &'static str, domain: &dyn Domain, source: String, Split { training, held_out }: Split) -> Corpus {
+fn corpus(
+    name: &'static str,
+    domain: &dyn Domain,
+    source: String,
+    Split { training, held_out, weights }: Split,
+) -> Corpus {
     let profile = domain.profile();
     let role = |feature: &Channel| if feature.name == "observed" { Role::Presence } else { Role::Signal };
     Corpus {
@@ -64,9 +67,10 @@ fn corpus(name: &'static str, domain: &dyn Domain, source: String, Split { train
         verifier: domain.verifier().filter(|verifier| verifier.judges_patterns()),
         roles: Vec::from_iter(profile.features.iter().map(role)).leak(),
         window: 96,
-        stride: 24,
+        stride: STRIDE,
         sound_count: training.len(),
         training,
+        weights,
         held_out,
         labels: None,
     }

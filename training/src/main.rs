@@ -1,11 +1,13 @@
 //! `driftline-train`: trains a pipeline's encoder and writes a model folder. `docs/models.md` is its manual.
 
 mod actions;
+mod adopt;
 mod battery;
 mod causal_conv;
 mod corpus;
 mod evaluation;
 mod folder;
+mod generic;
 mod learner;
 mod network;
 mod objectives;
@@ -25,29 +27,27 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::builder::RangedU64ValueParser;
-use clap::{Parser, ValueEnum};
+use clap::Parser;
+use clap::builder::{PossibleValuesParser, RangedU64ValueParser};
 use driftline_operators::model::runtime;
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Pipeline {
-    Tide,
-    Battery,
-}
+use driftline_pipelines::KINDS;
 
 /// Trains a pipeline's encoder on your files or on simulated streams, and writes a model folder for driftline.
 #[derive(Parser)]
 #[command(version)]
 struct Arguments {
     /// The pipeline that the model is for
-    #[arg(long)]
-    pipeline: Pipeline,
+    #[arg(long, value_parser = PossibleValuesParser::new(KINDS.iter().map(|kind| kind.name)))]
+    pipeline: String,
     /// The model folder; a model already in it is replaced
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// Optimiser steps; 0 leaves the weights random, as a control [default: by the amount of data, up to 5000]
     #[arg(long, value_name = "N")]
     steps: Option<usize>,
+    /// Train nothing, and make the folder around this ONNX file
+    #[arg(long, value_name = "FILE", conflicts_with = "steps")]
+    encoder: Option<PathBuf>,
     /// Simulated streams, of which a quarter are held out
     #[arg(long, value_name = "N", default_value_t = 128, value_parser = count(4..=10_000), conflicts_with = "files")]
     streams: usize,
@@ -76,21 +76,31 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: &Arguments) -> anyhow::Result<()> {
-    let Arguments { pipeline, out, steps, streams, seed, recordings, .. } = arguments;
+    let Arguments { pipeline, out, steps, encoder, streams, seed, recordings, .. } = arguments;
     let files = &recordings.files;
     tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().with_target(false).init();
     // Both are first needed after training, which is too late to learn that they fail.
     runtime::load(None)?;
     std::fs::create_dir_all(out).with_context(|| format!("cannot create the folder {}", out.display()))?;
 
-    let corpus = match pipeline {
-        Pipeline::Tide if files.is_empty() => tide::simulated_corpus(*streams, *seed),
-        Pipeline::Tide => tide::recorded_corpus(recordings)?,
-        Pipeline::Battery if files.is_empty() => battery::simulated_corpus(*streams, *seed),
-        Pipeline::Battery => battery::recorded_corpus(recordings)?,
+    let corpus = match driftline_pipelines::kind(pipeline).context("no such kind")?.name {
+        "tide" if files.is_empty() => tide::simulated_corpus(*streams, *seed),
+        "tide" => tide::recorded_corpus(recordings)?,
+        "battery" if files.is_empty() => battery::simulated_corpus(*streams, *seed),
+        "battery" => battery::recorded_corpus(recordings)?,
+        "generic" if files.is_empty() => generic::simulated_corpus(*streams, *seed),
+        other => generic::recorded_corpus(other, recordings)?,
     };
-    let model =
-        train::train(&corpus, arguments.contrast, steps.unwrap_or_else(|| train::fitting_steps(&corpus)), *seed, out)?;
+    let model = match encoder {
+        Some(encoder) => adopt::adopt(&corpus, encoder, *seed, out)?,
+        None => train::train(
+            &corpus,
+            arguments.contrast,
+            steps.unwrap_or_else(|| train::fitting_steps(&corpus)),
+            *seed,
+            out,
+        )?,
+    };
     println!("wrote model {} to {}", model.hash, out.display());
     Ok(())
 }

@@ -27,7 +27,7 @@ pub struct Recordings {
     #[arg(long, value_name = "FILE", requires = "files")]
     keys: Option<PathBuf>,
     #[command(flatten)]
-    tables: TableOptions,
+    pub tables: TableOptions,
 }
 
 pub struct Split {

@@ -5,6 +5,8 @@ use std::process::{Command, Output};
 
 use driftline_operators::model::{Encoder, Model};
 use driftline_operators::time::{DAY, HOUR, Time, timestamp};
+use driftline_pipelines::generic::simulate::Machine;
+use driftline_pipelines::generic::{Declared, Generic};
 use driftline_pipelines::tide;
 use driftline_pipelines::tide::simulate::Gauge;
 
@@ -80,4 +82,26 @@ fn an_unusable_folder_fails_before_training() {
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert_eq!(output.status.code(), Some(1));
     assert!(stderr.contains("cannot create the folder") && !stderr.contains("train encoder"), "{stderr}");
+}
+
+#[test]
+fn a_pytorch_encoder_gets_a_folder_that_fits_only_the_tables_channels() {
+    let folder = tempfile::tempdir().unwrap();
+    let (out, file) = (folder.path().join("model"), folder.path().join("pump.csv"));
+    let row = |(hour, values): (Time, Vec<f64>)| format!("{},{},{},0\n", timestamp(hour * HOUR), values[0], values[1]);
+    let rows: String = (0..8000).zip(Machine::new(0, 2)).map(row).collect();
+    std::fs::write(&file, format!("time,flow,pressure,label\n{rows}")).unwrap();
+    let with_encoder = |encoder: &str| {
+        let encoder = format!("{}/../tests/fixtures/pytorch/model/{encoder}", env!("CARGO_MANIFEST_DIR"));
+        train(&out, &format!("--pipeline generic --ignore label --encoder {encoder} {}", file.display()))
+    };
+    assert_eq!(with_encoder("codebook.json").status.code(), Some(2));
+
+    let output = with_encoder("encoder.onnx");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let model = Model::load(&out).unwrap();
+    assert_eq!((model.manifest.width, model.manifest.states[0].rows), (8, 4));
+    let fits =
+        |names: [&str; 2]| model.check_fits(&Generic::new(&names.map(Declared::named)).unwrap().profile()).is_ok();
+    assert_eq!([fits(["pressure", "flow"]), fits(["flow", "speed"])], [true, false]);
 }

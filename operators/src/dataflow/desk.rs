@@ -25,7 +25,7 @@ pub fn owner(stream: &str, workers: usize) -> usize {
 }
 
 fn generation(pipeline: &Pipeline) -> Generation {
-    route((&pipeline.name, &pipeline.model.hash))
+    route((&pipeline.name, &pipeline.kind, &pipeline.model.hash))
 }
 
 #[derive(Default)]

@@ -59,7 +59,7 @@ pub fn propose(
     cause: Cause,
     time: Time,
 ) -> Result<Proposal, MiningError> {
-    let (model, verifier) = (&pipeline.model, pipeline.domain.verifier());
+    let (model, verifier) = (&pipeline.model, pipeline.domain.verifier().filter(|verifier| verifier.judges_patterns()));
     let mut training = Windows::embed(&mut Encoder::new(&model.onnx, &model.manifest)?, &model.manifest, series)?;
     if training.embedded.len() < LEAST_WINDOWS {
         return Err(MiningError::TooFewWindows(training.embedded.len()));

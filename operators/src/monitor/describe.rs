@@ -8,7 +8,7 @@ use crate::domain::AlertKind;
 use crate::episode::Episode;
 use crate::pipeline::Pipeline;
 use crate::record::{Subject, rounded};
-use crate::time::{SECOND, Time, timestamp};
+use crate::time::{SECOND, timestamp};
 
 impl Monitor {
     pub fn describe(&self, pipeline: &Pipeline, stream: &str) -> serde_json::Value {
@@ -29,7 +29,7 @@ impl Monitor {
     }
 
     fn why_warming_up(&self, pipeline: &Pipeline) -> String {
-        let (manifest, step) = (&pipeline.model.manifest, pipeline.profile().step / SECOND);
+        let (manifest, step) = (&pipeline.model.manifest, self.step(pipeline) as f64 / SECOND as f64);
         match self.pool.coverage(manifest) {
             Some(coverage) if coverage < 0.5 => format!(
                 "It is too sparse to finish: {:.0}% of its latest {step} s steps have a reading, and a window needs half.",
@@ -38,7 +38,7 @@ impl Monitor {
             _ => format!(
                 "It needs {} more sound windows, which come every {} s.",
                 self.occupancy.windows_wanted(),
-                step * manifest.stride as Time
+                step * manifest.stride as f64
             ),
         }
     }

@@ -21,7 +21,7 @@ use crate::drift::{Occupancy, RECENT_WINDOWS};
 use crate::episode::{Episode, NoveltyEpisodes, Transition, Trigger};
 use crate::history::{History, Purpose};
 use crate::pipeline::Pipeline;
-use crate::record::{Cause, Kind, Record, Score, Subject, rounded};
+use crate::record::{Cause, Kind, Record, Score, Subject, rounded, significant};
 use crate::shift::{Lens, Shifts};
 use crate::time::Time;
 use crate::window::{Pool, Window};
@@ -66,6 +66,9 @@ pub struct Monitor {
     pool: Pool,
     occupancy: Occupancy,
     newest: Time,
+    /// Where each reading is a step, how many there have been.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    stepped: Option<Time>,
     /// The latest reading that had every required channel.
     last_measured: Time,
     /// `None` at first.
@@ -108,19 +111,21 @@ impl Monitor {
         let surprise = starting_threshold(profile.starting_surprise, usual_budget, settings.novelty_alerts_per_year);
         let novelty = starting_threshold(manifest.baseline.novelty, 1.0, window_budget);
         let jsd = starting_threshold(manifest.baseline.jsd, 1.0, settings.regime_alerts_per_year);
+        let tick = if pipeline.domain.steps_by_reading() { profile.step } else { 1 };
         Self {
             model: pipeline.model.hash.clone(),
             history: History::default(),
             pool: Pool::default(),
             occupancy: Occupancy::new(&manifest.baseline.occupancy),
             newest: 0,
+            stepped: pipeline.domain.steps_by_reading().then_some(0),
             last_measured: 0,
             cadence: None,
             is_paused: false,
             windows_closed_by_newest: 0,
-            surprise: Calibration::new(surprise, reading_budget, SURPRISE_BLOCK_STRIDES * stride),
-            novelty: Calibration::new(novelty, window_budget, 2 * window),
-            jsd: Calibration::new(jsd, settings.regime_alerts_per_year, RECENT_WINDOWS as Time * stride),
+            surprise: Calibration::new(surprise, reading_budget, SURPRISE_BLOCK_STRIDES * stride).ticking(tick),
+            novelty: Calibration::new(novelty, window_budget, 2 * window).ticking(tick),
+            jsd: Calibration::new(jsd, settings.regime_alerts_per_year, RECENT_WINDOWS as Time * stride).ticking(tick),
             episodes: NoveltyEpisodes::new(profile.step),
             novel_window: Trigger::default(),
             regime: Trigger::default(),
@@ -196,6 +201,10 @@ impl Monitor {
             };
             let values = &readings.values[*next * width..][..width];
             self.reach(time, values, context);
+            if let Some(stepped) = &mut self.stepped {
+                *stepped += 1;
+                self.episodes.set_step(self.step(context.pipeline));
+            }
             if let Some(observation) = context.front_end.push(time, values, &mut self.history.steps) {
                 self.judge_reading(observation, profile.least_surprise, context);
             }
@@ -269,21 +278,33 @@ impl Monitor {
         assigned
     }
 
+    /// The event time between steps.
+    fn step(&self, pipeline: &Pipeline) -> Time {
+        self.stepped.and(self.usual_interval()).unwrap_or_else(|| pipeline.profile().step)
+    }
+
+    /// The clock by which budgets are counted.
+    fn budget_clock(&self) -> Time {
+        self.stepped.unwrap_or(self.newest)
+    }
+
     fn judge_reading(&mut self, observation: Observation, least_surprise: f64, context: &mut Context) {
         let Observation { channel, expected, observed, surprise, suspect } = observation;
         let threshold = self.surprise.threshold().max(least_surprise);
         self.has_replay |= suspect == Some(Fault::Replay);
         match suspect {
-            None => self.surprise.observe(self.newest, surprise),
-            Some(_) => self.surprise.spoil(self.newest),
+            None => self.surprise.observe(self.budget_clock(), surprise),
+            Some(_) => self.surprise.spoil(self.budget_clock()),
         }
         if let Some((transition, episode)) = self.episodes.observe(self.newest, surprise / threshold, suspect) {
             let channel = context.pipeline.profile().channels[channel];
-            let [score, threshold, expected, observed] = [surprise, threshold, expected, observed].map(rounded);
+            let ([score, threshold], aspect) = ([surprise, threshold].map(rounded), context.front_end.aspect());
+            let [expected, observed] = [expected, observed].map(if aspect.is_some() { significant } else { rounded });
             let cause = Cause::Surprise {
                 score,
                 threshold,
                 channel: channel.name,
+                aspect,
                 unit: channel.unit,
                 expected,
                 observed,
@@ -295,8 +316,8 @@ impl Monitor {
 
     fn judge_novelty(&mut self, novelty: f64, context: &mut Context) {
         let threshold = self.novelty.threshold();
-        self.novelty.observe(self.newest, novelty);
-        let span = context.pipeline.model.manifest.window as Time * context.pipeline.profile().step;
+        self.novelty.observe(self.budget_clock(), novelty);
+        let span = context.pipeline.model.manifest.window as Time * self.step(context.pipeline);
         if let Some((Transition::Fired, _)) = self.novel_window.observe(self.newest, novelty, threshold)
             && let Some(episode) = self.episodes.fire_for_window(self.newest - span, self.newest)
         {

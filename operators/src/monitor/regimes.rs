@@ -60,7 +60,7 @@ impl Monitor {
             return;
         }
         let threshold = self.jsd.threshold();
-        self.jsd.observe(self.newest, jsd);
+        self.jsd.observe(self.budget_clock(), jsd);
         if let Some((transition, episode)) = self.regime.observe(self.newest, jsd, threshold) {
             let cause = Cause::Jsd { score: rounded(jsd), threshold: rounded(threshold) };
             self.announce(AlertKind::Regime, transition, episode, cause, context);

@@ -23,7 +23,8 @@ impl Monitor {
             self.fall_silent(context);
         }
         let mut channels = context.pipeline.profile().channels.iter().zip(values);
-        if channels.all(|(channel, value)| !channel.required || !value.is_nan()) {
+        let has_any = values.iter().any(|value| !value.is_nan());
+        if has_any && channels.all(|(channel, value)| !channel.required || !value.is_nan()) {
             if self.is_open(AlertKind::Silence) {
                 self.announce_silence(Transition::Resolved, context);
             }

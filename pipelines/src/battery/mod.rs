@@ -18,8 +18,8 @@ mod screen;
 mod segments;
 pub mod simulate;
 mod statistics;
-mod symbol;
 pub mod supply;
+mod symbol;
 mod verify;
 
 use std::sync::Arc;

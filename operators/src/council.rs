@@ -4,6 +4,7 @@
 //! trust agree. The first worker alone has the overseer, publishes, and is saved.
 
 use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -82,8 +83,11 @@ impl Council {
             records.extend(changed.map(|actor| trust_record(pipeline, &self.trust.summary(&actor, rules))));
         }
         if let Some(overseer) = &mut self.overseer {
-            let alerts = overseer.oversee(&news.notices, input.sweep.then_some(input.wall_time), input.last);
-            records.extend(alerts.into_iter().map(|alert| alert_record(pipeline, alert)));
+            let oversee = || overseer.oversee(&news.notices, input.sweep.then_some(input.wall_time), input.last);
+            // A panic would recur on every restart.
+            let alerts =
+                catch_unwind(AssertUnwindSafe(oversee)).inspect_err(|_| self.overseer = pipeline.domain.overseer());
+            records.extend(alerts.into_iter().flatten().map(|alert| alert_record(pipeline, alert)));
         }
         records
     }

@@ -356,7 +356,7 @@ impl Stream {
     pub fn rebaseline(&mut self, pipeline: &Pipeline, records: &mut Vec<Record>) {
         self.guarded(pipeline, records, |monitor, context| monitor.close_alerts(Closure::Rebaselined, context));
         // The new sensor's clock owes nothing to the old one's.
-        self.reorder = Reorder::default();
+        (self.reorder, self.authors) = Default::default();
         self.start_monitor(pipeline);
     }
 
@@ -373,6 +373,7 @@ impl Stream {
     pub fn retire(&mut self, pipeline: &Pipeline, records: &mut Vec<Record>) {
         self.guarded(pipeline, records, |monitor, context| monitor.close_alerts(Closure::Retired, context));
         self.chains.shrink();
+        self.authors = Authors::default();
 
         (self.life, self.front_end) = (Life::Retired, None);
     }
@@ -385,7 +386,7 @@ impl Stream {
         if past.reorder.reached() > self.reorder.reached() {
             self.reorder = past.reorder;
         }
-        (self.life, self.front_end) = (past.life, past.front_end);
+        (self.life, self.front_end, self.authors) = (past.life, past.front_end, past.authors);
     }
 
     pub fn describe(&self, pipeline: &Pipeline, wall_time: Time) -> serde_json::Value {

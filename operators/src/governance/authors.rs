@@ -7,8 +7,8 @@ use crate::time::Time;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Authors {
-    /// Since it was last rebaselined.
-    pub all: Vec<Actor>,
+    /// With the time of each one's first reading.
+    all: Vec<(Time, Actor)>,
     /// From when each one's readings begin, as far back as the monitor has yet to take.
     spells: Vec<(Time, Actor)>,
 }
@@ -20,9 +20,13 @@ impl Authors {
         }
         while self.spells.pop_if(|(began, _)| *began >= from).is_some() {}
         self.spells.push((from, actor.clone()));
-        if !self.all.contains(actor) {
-            self.all.push(actor.clone());
+        if self.all.iter().all(|(_, known)| known != actor) {
+            self.all.push((from, actor.clone()));
         }
+    }
+
+    pub fn until(&self, time: Time) -> impl Iterator<Item = &Actor> {
+        self.all.iter().filter(move |(first, _)| *first <= time).map(|(_, actor)| actor)
     }
 
     /// Ask in order of time.

@@ -80,7 +80,7 @@ impl Stream {
         outcomes.iter_mut().for_each(|outcome| _ = outcome.before.get_or_insert_with(|| symbols.clone()));
         basket.retain(|item| item.outcome.is_some());
         (self.dossier.outcomes, self.dossier.basket) = (outcomes, basket);
-        (self.members, self.authors) = Default::default();
+        self.members = Arc::default();
     }
 
     pub fn has_outcome(&self) -> bool {
@@ -144,7 +144,7 @@ impl Stream {
     }
 
     fn complete_assessment(&mut self, around: &mut Surroundings, number: usize) {
-        let doubt = self.doubt(around.pipeline, &around.council.trust);
+        let doubt = self.doubt(around, around.output.records[number].time);
         let motifs = self.motifs(around.fleet, &around.council.trust);
         let record = &mut around.output.records[number];
         let mut json: Value = serde_json::from_str(&record.json).expect("it was written here");
@@ -161,16 +161,16 @@ impl Stream {
         record.json = json.to_string();
     }
 
-    /// The worst that can be said of any actor whose readings it has learnt from.
-    fn doubt(&self, pipeline: &Pipeline, trust: &Trust) -> Option<(Doubt, Actor)> {
-        let rules = pipeline.governance.as_ref()?;
+    /// The worst that can be said of any actor whose readings it had learnt from by `time`.
+    fn doubt(&self, around: &Surroundings, time: Time) -> Option<(Doubt, Actor)> {
+        let (rules, trust) = (around.pipeline.governance.as_ref()?, &around.council.trust);
         let doubt = |actor: &Actor| match trust.standing(actor, rules) {
             Standing::Excluded => Some(Doubt::Excluded),
             _ if self.gate.claims.block(actor) => Some(Doubt::Contradicted),
             Standing::Probation => Some(Doubt::Probation),
             Standing::Trusted => None,
         };
-        self.authors.all.iter().filter_map(|actor| Some((doubt(actor)?, actor.clone()))).min_by_key(|it| it.0 as u8)
+        self.authors.until(time).filter_map(|actor| Some((doubt(actor)?, actor.clone()))).min_by_key(|it| it.0 as u8)
     }
 
     /// Those with the surest rules, and then those that it shows most.
@@ -217,7 +217,7 @@ impl Stream {
     /// Why its last recommendation should be looked at again, if that has not been said yet.
     fn new_doubt(&self, around: &Surroundings, unstable_psi: Option<f64>) -> Option<(Doubt, Option<Actor>)> {
         let recommendation = self.dossier.recommendation.as_ref()?;
-        let doubt = self.doubt(around.pipeline, &around.council.trust).filter(|(doubt, _)| *doubt != Doubt::Probation);
+        let doubt = self.doubt(around, Time::MAX).filter(|(doubt, _)| *doubt != Doubt::Probation);
         let is_unfamiliar =
             || unstable_psi.is_some() && self.members.are_unfamiliar(&around.pipeline.model, around.fleet);
         let doubt = doubt.filter(|_| !recommendation.is_flagged).map(|(doubt, actor)| (doubt, Some(actor)));
@@ -225,7 +225,7 @@ impl Stream {
     }
 
     fn is_cleared(&self, around: &Surroundings) -> bool {
-        self.dossier.withheld.is_some() && self.doubt(around.pipeline, &around.council.trust).is_none()
+        self.dossier.withheld.as_ref().is_some_and(|record| self.doubt(around, record.time).is_none())
     }
 
     /// Looking first spares a copy of a stream that a snapshot shares.

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use driftline_operators::domain::{Fault, FrontEnd, Observation, Report, Steps};
+use driftline_operators::keep;
 use driftline_operators::time::Time;
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +19,7 @@ use super::review::Review;
 use super::sample::{GAP, Sample, Scales};
 use super::screen::{Screen, range};
 use super::segments::Segments;
-use super::statistics::{Usual, keep};
+use super::statistics::Usual;
 use super::symbol::Symbols;
 use super::verify::is_doubtful_gain;
 use super::{CURRENT, RATED_CAPACITY, TEMPERATURE, VOLTAGE, saved};

@@ -2,11 +2,12 @@
 
 use std::collections::VecDeque;
 
+use driftline_operators::keep;
 use serde::{Deserialize, Serialize};
 
 use super::discharge::Discharge;
 use super::seconds;
-use super::statistics::{keep, median};
+use super::statistics::median;
 
 const DISCHARGES_KEPT: usize = 9;
 

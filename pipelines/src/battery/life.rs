@@ -4,12 +4,13 @@ use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 
 use driftline_operators::domain::Report;
+use driftline_operators::keep;
 use driftline_operators::stored::rows;
 use driftline_operators::time::Time;
 use serde::{Deserialize, Serialize};
 
 use super::discharge::Conditions;
-use super::statistics::{keep, median};
+use super::statistics::median;
 
 /// The share of its rated or first capacity at which a cell's first life ends.
 pub const END_OF_LIFE: f64 = 0.8;

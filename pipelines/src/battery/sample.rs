@@ -2,10 +2,11 @@
 
 use std::collections::VecDeque;
 
+use driftline_operators::keep;
 use driftline_operators::time::{MINUTE, Time};
 use serde::{Deserialize, Serialize};
 
-use super::statistics::{keep, median};
+use super::statistics::median;
 
 /// Over a longer time between readings, anything may have happened to the cell.
 pub const GAP: Time = 5 * MINUTE;

@@ -4,13 +4,14 @@
 
 use std::collections::VecDeque;
 
+use driftline_operators::keep;
 use driftline_operators::time::Time;
 use serde::{Deserialize, Serialize};
 
 use super::discharge::{Discharge, EMPTY_VOLTS, NEARLY_EMPTY_VOLTS, Outset};
 use super::sample::{GAP, Phase, Sample, Scales};
 use super::seconds;
-use super::statistics::{keep, median};
+use super::statistics::median;
 
 /// The voltage of a hold is read each time that the current has fallen to this share of the last time's.
 const TAPER_STEP: f64 = 0.92;

@@ -1,7 +1,5 @@
 //! Small robust statistics.
 
-use std::collections::VecDeque;
-
 use serde::{Deserialize, Serialize};
 
 /// The value that this share of the others lie below. `None` if there are none.
@@ -13,14 +11,6 @@ pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> Option<f64
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     quantile(values, 0.5)
-}
-
-/// Appends to a queue that keeps only its newest `most`.
-pub fn keep<T>(newest: &mut VecDeque<T>, value: T, most: usize) {
-    if newest.len() >= most {
-        newest.pop_front();
-    }
-    newest.push_back(value);
 }
 
 /// A mean that forgets once it has seen enough.

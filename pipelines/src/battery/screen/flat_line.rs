@@ -3,13 +3,13 @@
 use std::collections::VecDeque;
 
 use driftline_operators::domain::Fault;
+use driftline_operators::keep;
 use driftline_operators::time::{MINUTE, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::battery::discharge::NEARLY_EMPTY_VOLTS;
 use crate::battery::evidence::Symptom;
 use crate::battery::sample::{GAP, Phase, Sample, Scales};
-use crate::battery::statistics::keep;
 use crate::battery::{CURRENT, VOLTAGE, seconds};
 
 const LEAST_REPEATS: u32 = 5;

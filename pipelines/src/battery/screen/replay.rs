@@ -6,12 +6,12 @@
 use std::collections::VecDeque;
 
 use driftline_operators::domain::Fault;
+use driftline_operators::keep;
 use driftline_operators::stored::rows;
 use serde::{Deserialize, Serialize};
 
 use crate::battery::evidence::Symptom;
 use crate::battery::sample::{GAP, Phase, Sample, Scales};
-use crate::battery::statistics::keep;
 use crate::battery::{VOLTAGE, seconds};
 
 const LENGTH: usize = 32;

@@ -12,11 +12,11 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from pathlib import Path
 
-from confluent_kafka import TopicPartition
+from confluent_kafka import Producer, TopicPartition
 
 from harness import supply_chain
 from harness.broker import Broker
@@ -31,6 +31,9 @@ COMPARED = ("alerts", "verdicts", "scores", "assessments", "jobs", "rejected", "
 FLEET_WIDE = ("disposition", "withheld", "summary", "motifs", "signature")
 INCIDENTS = ("surge", "stuck", "offset", "spikes")
 CELL_INCIDENTS = ("rest", "cold", "gain", "creep", "replay", "noise")
+FLIGHT_INCIDENTS = ("jump", "freeze", "drag", "altitude", "speed")
+PIPELINES = ("tide", "battery", "flight")
+AUDIENCE = re.compile(rb'"audience":"default/(\w+)"')
 SIGNATURE = re.compile(rb',"signature":"\w{128}"')
 STREAMS = 12
 DAYS_PER_KILL = 2
@@ -39,24 +42,30 @@ FORGED_SHARE = 0.002
 
 def make_feed(folder: Path, pipeline: str, kills: int, rng: random.Random) -> tuple[str, Messages]:
     """The key registry, and signed messages with a few altered ones among them."""
-    days = 50 + DAYS_PER_KILL * kills
+    days, actor = 50 + DAYS_PER_KILL * kills, f"{pipeline}-network"
     if pipeline == "battery":
         # A cycle has more readings than a gauge's day.
         cycles = days // 2
         script = [f"--cycles={cycles}", *(f"--event={rng.choice(CELL_INCIDENTS)}@{at}" for at in range(8, cycles, 6))]
+    elif pipeline == "flight":
+        script = [
+            "--seconds=2",
+            "--event=jam@22+6",
+            *(f"--event={rng.choice(FLIGHT_INCIDENTS)}@{at}" for at in (9, 36)),
+        ]
     else:
         script = [f"--days={days}", *(f"--event={rng.choice(INCIDENTS)}@{day}+12" for day in range(35, days - 3, 25))]
     script += ["--pipeline", pipeline, f"--streams={STREAMS}", f"--seed={rng.randrange(2**32)}"]
     table = driftline("simulate", *script).stdout
-    registry = driftline("keygen", "--actor", "coast", "--pipeline", pipeline, cwd=folder).stdout
-    options = ["--pipeline", pipeline, "--actor", "coast", "--batch", 10, "--print", "-"]
+    registry = driftline("keygen", "--actor", actor, "--pipeline", pipeline, cwd=folder).stdout
+    options = ["--pipeline", pipeline, "--actor", actor, "--batch", 10, "--print", "-"]
     messages = []
     for line in driftline("publish", *options, stdin=table, cwd=folder).stdout.encode().splitlines():
         messages.append((parse(line)["stream"], line))
         if rng.random() < FORGED_SHARE:
             messages.append((messages[-1][0], line.replace(b'"seq":', b'"seq":1')))
     if pipeline == "battery":
-        return registry + supply_chain.registry(pipeline), interleaved(messages, recycling(cycles), rng)
+        return registry + supply_chain.registry(pipeline), interleaved([messages, recycling(cycles)], rng)
     return registry, messages
 
 
@@ -78,18 +87,28 @@ def recycling(cycles: int) -> Messages:
     return [message for turn in zip_longest(*stories) for message in turn if message]
 
 
-def interleaved(first: Messages, second: Messages, rng: random.Random) -> Messages:
-    turns = [iter(first)] * len(first) + [iter(second)] * len(second)
+def interleaved(feeds: Sequence[Messages], rng: random.Random) -> Messages:
+    turns = [turn for feed in feeds for turn in [iter(feed)] * len(feed)]
     rng.shuffle(turns)
     return [next(turn) for turn in turns]
 
 
-def prepare(site: Deployment, registry: str) -> None:
+def prepare(site: Deployment, pipelines: Sequence[str], registry: str, partitions: int) -> None:
     (site.folder / "keys.toml").write_text(registry)
-    if site.pipeline == "battery":
-        site.configure("pipelines.battery", probation=0)
+    for pipeline in pipelines:
+        site.configure(f"pipelines.{pipeline}", probation=0)
+        site.broker.create(site.topic(f"readings.{pipeline}"), partitions)
+    if "battery" in pipelines:
         site.configure("pipelines.battery.mining", psi=0)
         site.configure("pipelines.battery.cross_references.whereabouts", **supply_chain.WHEREABOUTS)
+
+
+def send(site: Deployment, producer: Producer, messages: Messages) -> None:
+    for key, value in messages:
+        [pipeline] = AUDIENCE.findall(value)
+        while len(producer) > 50_000:
+            producer.poll(0.05)
+        producer.produce(site.topic(f"readings.{pipeline.decode()}"), value, key.encode())
 
 
 def seen(site: Deployment) -> Counter[str]:
@@ -102,10 +121,14 @@ def seen(site: Deployment) -> Counter[str]:
         # So does the key that signs.
         return f"{topic} {hashlib.sha256(SIGNATURE.sub(b'', value)).hexdigest()}"
 
-    found = Counter(identity(topic, value) for topic in COMPARED for value in site.broker.read(site.topic(topic)))
-    found.update(f"excluded {name}" for name, actor in site.actors().items() if actor["standing"] == "excluded")
-    fleet = site.command("ctl", "fleet", "--pipeline", site.pipeline)
-    return found + Counter(f"fleet {fleet[view]}" for view in ("occupancy", "motifs"))
+    values = ((topic, value) for topic in COMPARED for value in site.broker.read(site.topic(topic)))
+    # Which aircraft a jamming alert has heard of depends on the order in which partitions are read.
+    found = Counter(identity(topic, value) for topic, value in values if b'"kind":"fleet"' not in value)
+    for pipeline in site.pipelines():
+        actors, fleet = site.actors(pipeline), site.command("ctl", "fleet", "--pipeline", pipeline)
+        found.update(f"excluded {name}" for name, actor in actors.items() if actor["standing"] == "excluded")
+        found.update(f"fleet {fleet[view]}" for view in ("occupancy", "motifs"))
+    return found
 
 
 def audited(site: Deployment) -> str:
@@ -125,15 +148,13 @@ class Tormentor:
         self.moments: Counter[str] = Counter()
         site.share_key()
         site.configure("snapshots", interval_seconds=1)
-        site.broker.create(site.input, 3)
 
     def feed_until(self, has_come: Callable[[], object], seconds: float = 3) -> None:
         """Keeps input flowing, at about a message a millisecond."""
         deadline = time.monotonic() + seconds
         while not has_come() and time.monotonic() < deadline:
             if self.sent < self.allowance:
-                key, value = self.messages[self.sent]
-                self.producer.produce(self.site.input, value, key.encode())
+                send(self.site, self.producer, [self.messages[self.sent]])
                 self.sent += 1
             time.sleep(0.001)
 
@@ -216,8 +237,7 @@ class Tormentor:
             victim.kill()
             self.moments[moment.removeprefix("moment_")] += 1
             # What the pace left over waits for the next engine as a backlog.
-            for key, value in self.messages[self.sent : self.allowance]:
-                self.producer.produce(self.site.input, value, key.encode())
+            send(self.site, self.producer, self.messages[self.sent : self.allowance])
             self.sent = max(self.sent, self.allowance)
             self.producer.flush(60)
             if victim is self.site.engine:
@@ -226,31 +246,33 @@ class Tormentor:
                 self.sabotage(sabotage)
             if kill % 20 == 0:
                 print(f"{kill} kills", file=sys.stderr)
+        send(self.site, self.producer, self.messages[self.sent :])
         self.producer.flush(60)
-        self.site.send(self.messages[self.sent :])
         self.site.engine.ready()
         self.site.settle(seconds=900)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/chaos", description=__doc__)
-    parser.add_argument("--pipeline", choices=["tide", "battery"], default="tide")
+    parser.add_argument("--pipeline", choices=PIPELINES, action="append", help="all three unless given")
     parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0, help="picks the feed, the moments and the process counts")
     parser.add_argument("--sabotage", choices=["repeat", "lose"], help="break recovery once, to see this test fail")
     arguments = parser.parse_args()
-    rng = random.Random(arguments.seed)
+    rng, pipelines = random.Random(arguments.seed), arguments.pipeline or PIPELINES
 
     with tempfile.TemporaryDirectory() as scratch, Broker(Path(scratch, "kafka")) as broker:
-        registry, messages = make_feed(Path(scratch), arguments.pipeline, arguments.kills, rng)
-        with Deployment(broker, Path(scratch, "calm"), arguments.pipeline) as calm:
-            prepare(calm, registry)
-            calm.send(messages)
+        grants, feeds = zip(*(make_feed(Path(scratch), name, arguments.kills, rng) for name in pipelines), strict=True)
+        registry, messages = "".join(grants), interleaved(feeds, rng)
+        with Deployment(broker, Path(scratch, "calm"), pipelines[0]) as calm:
+            prepare(calm, pipelines, registry, partitions=2)
+            send(calm, producer := broker.producer(), messages)
+            producer.flush(120)
             calm.start().ready()
             calm.settle(seconds=900)
             expected = seen(calm)
-        with Deployment(broker, Path(scratch, "stormy"), arguments.pipeline) as stormy:
-            prepare(stormy, registry)
+        with Deployment(broker, Path(scratch, "stormy"), pipelines[0]) as stormy:
+            prepare(stormy, pipelines, registry, partitions=3)
             tormentor = Tormentor(stormy, registry, messages, rng)
             try:
                 tormentor.run(arguments.kills, arguments.sabotage)

@@ -232,10 +232,7 @@ impl Cause {
                     (AlertState::Resolved, _) => format!("No longer unusual for this stream: {reading}."),
                     // These tests have no other value to expect.
                     (_, Some(Fault::Flatline)) if expected == observed => {
-                        format!(
-                            "The latest readings fail the flatline test: {channel} stays at {} {unit}.",
-                            brief(observed)
-                        )
+                        format!("The latest readings fail the flatline test: {channel} stays at {observed}.")
                     }
                     (_, Some(Fault::Replay)) => {
                         "The latest readings fail the replay test: they repeat earlier ones.".into()

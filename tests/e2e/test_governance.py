@@ -80,7 +80,7 @@ def test_a_lying_recycler_is_quarantined_then_excluded_and_leaves_no_trace(yard,
     sell(without, lots)
     list(lie(without, lots))
     yard.broker.create(yard.topic("readings.control"), 2)
-    yard.broker.send(yard.topic("readings.control"), sent_without := without.take())
+    yard.broker.send(yard.topic("readings.control"), without.take())
 
     def views(pipeline="battery"):
         fleet = ctl(yard, "fleet", pipeline=pipeline)
@@ -89,9 +89,6 @@ def test_a_lying_recycler_is_quarantined_then_excluded_and_leaves_no_trace(yard,
     yard.start("--workers", 3)
     sell(script, lots)
     play(yard, script)
-    wait_for(
-        "the other pipeline", lambda: yard.engine.metric("messages_total", pipeline="control") == len(sent_without)
-    )
     wait_for(
         "dispositions",
         lambda: of_type(

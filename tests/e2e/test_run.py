@@ -150,11 +150,13 @@ def test_verifiers_share_the_jobs_and_a_stranger_s_key_is_refused(site, story):
 
 def test_the_demo_tells_its_stories():
     began = time.monotonic()
-    told = driftline("demo", "--seconds", 25, "--listen", f"127.0.0.1:{free_port()}").stdout
-    assert time.monotonic() - began >= 25
+    told = driftline("demo", "--seconds", 32, "--listen", f"127.0.0.1:{free_port()}").stdout
+    assert time.monotonic() - began >= 32
     for line in ["harbour  VERDICT: physical", "pier     VERDICT: sensor_fault flatline", "estuary  REJECTED: bad_sig"]:
         assert line in told
     assert "harbour  VERDICT: sensor_fault" not in told and "estuary  VERDICT: sensor_fault" not in told
+    for line in ["arrival  VERDICT: physical", "cruiser  VERDICT: sensor_fault drift", "fleet alert firing"]:
+        assert line in told
     recycler = [
         "QUARANTINE: held",
         "recycler is excluded",

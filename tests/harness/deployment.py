@@ -128,8 +128,14 @@ class Deployment:
         done = driftline(*arguments, "--engine", self.engine.address, cwd=self.folder, code=code)
         return {"error": done.stderr} if code else parse(done.stdout)
 
-    def actors(self) -> dict[str, Record]:
-        done = driftline("ctl", "actors", "--pipeline", self.pipeline, "--engine", self.engine.address, cwd=self.folder)
+    def pipelines(self) -> list[str]:
+        return [
+            table.split(".")[1] for table in self.config if table.startswith("pipelines.") and table.count(".") == 1
+        ]
+
+    def actors(self, pipeline: str = "") -> dict[str, Record]:
+        options = ["--pipeline", pipeline or self.pipeline, "--engine", self.engine.address]
+        done = driftline("ctl", "actors", *options, cwd=self.folder)
         return {record["actor_id"]: record for record in map(parse, done.stdout.splitlines())}
 
     def send(self, messages: Sequence[tuple[str, bytes]], partition: int = -1) -> None:
@@ -146,11 +152,15 @@ class Deployment:
 
     def settle(self, verdicts: bool = True, seconds: float = 180) -> None:
         """Waits until all input has been committed and, unless told otherwise, every job has its verdict."""
-        ends = self.broker.ends(self.input)
+        topics = {self.input, *(self.topic(f"readings.{pipeline}") for pipeline in self.pipelines())}
+        ends = {topic: self.broker.ends(topic) for topic in topics}
+
+        def has_read(spans: Record, topic: str) -> bool:
+            return [end for _, end in spans.get(topic, {"offsets": []})["offsets"]] == ends[topic]
 
         def has_read_all() -> bool:
-            span = (self.last_epoch() or {"spans": {}})["spans"].get(self.input, {"offsets": []})
-            return [end for _, end in span["offsets"]] == ends
+            spans = (self.last_epoch() or {"spans": {}})["spans"]
+            return all(has_read(spans, topic) for topic in topics if topic == self.input or any(ends[topic]))
 
         wait_for(f"the input to be read; see {self.engine.log_path}", has_read_all, seconds)
         # A command is answered only after the epochs before it have been counted.

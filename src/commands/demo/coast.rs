@@ -5,14 +5,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use driftline_client::SecretKey;
-use driftline_operators::registry::Grant;
+
 use driftline_operators::time::{self, DAY, HOUR, MINUTE, Time, YEAR};
 use driftline_pipelines::tide::PROFILE;
 use driftline_pipelines::tide::simulate::{Event, Gauge, Incident};
 
+use super::network::Network;
 use crate::config::Config;
-use crate::kafka::Outbox;
-use crate::publisher::{Publisher, Signer};
 
 pub const INTRODUCTION: &str =
     "Three simulated tide gauges sign their readings and send them to an embedded Kafka broker.
@@ -32,29 +31,18 @@ const MESSAGE_INTERVAL: Duration = Duration::from_millis(83);
 const SPAN: Time = 50 * YEAR;
 
 pub struct Coast {
-    config: Config,
-    key: SecretKey,
+    pub network: Network,
     start: Time,
 }
 
 impl Coast {
     pub fn new(config: &Config) -> Result<Self> {
         let start = "1975-01-01T00:00:00Z".parse::<jiff::Timestamp>()?.as_microsecond();
-        Ok(Self { config: config.clone(), key: SecretKey::generate()?, start })
+        Ok(Self { network: Network::new(config, PIPELINE, ACTOR)?, start })
     }
 
     pub fn story_begins(&self) -> Time {
         self.start + HISTORY
-    }
-
-    pub fn grant(&self) -> (String, Grant) {
-        let grant = Grant {
-            public_keys: vec![self.key.public_key()],
-            pipelines: vec![PIPELINE.into()],
-            streams: vec!["*".into()],
-            ..Grant::default()
-        };
-        (ACTOR.into(), grant)
     }
 
     fn gauge(&self, seed: u64, incident: Option<(Incident, Time, Time)>) -> Gauge {
@@ -68,19 +56,15 @@ impl Coast {
         Gauge::new(seed, self.start, CADENCE, incident.into_iter().flat_map(each_cycle).collect())
     }
 
-    fn publisher(&self, key: SecretKey) -> Publisher {
-        let signer = Signer { key, actor: ACTOR.into(), audience: self.config.audience(PIPELINE) };
-        Publisher::new(Some(signer), PROFILE.channels, (MESSAGE_SPAN / CADENCE) as usize)
-    }
-
     pub fn run(self) -> Result<()> {
         let mut gauges: [(Arc<str>, _); 3] = [
             ("harbour".into(), self.gauge(1, Some((Incident::Surge, 6 * HOUR, 36 * HOUR)))),
             ("pier".into(), self.gauge(2, Some((Incident::Stuck, 2 * DAY, 12 * HOUR)))),
             ("estuary".into(), self.gauge(3, None)),
         ];
-        let (mut honest, mut forger) = (self.publisher(self.key.clone()), self.publisher(SecretKey::generate()?));
-        let (mut outbox, topic) = (Outbox::new(&self.config.kafka)?, self.config.input_topic(PIPELINE));
+        let publisher = |key| self.network.publisher(key, PROFILE.channels, (MESSAGE_SPAN / CADENCE) as usize);
+        let (mut honest, mut forger) = (publisher(self.network.key.clone()), publisher(SecretKey::generate()?));
+        let (mut outbox, topic) = self.network.connect()?;
         let mut due = Instant::now();
         for elapsed in (0..SPAN.min(time::now() - self.start)).step_by(CADENCE as usize) {
             for (name, gauge) in &mut gauges {

@@ -1,7 +1,9 @@
-//! The whole engine on an embedded broker, with simulated gauges and cells.
+//! The whole engine on an embedded broker, with simulated gauges, cells and aircraft.
 
+mod airspace;
 mod coast;
 mod narrator;
+mod network;
 mod recycler;
 
 use std::time::Duration;
@@ -11,6 +13,7 @@ use driftline_operators::dataflow::{self, Jobs};
 use driftline_operators::registry::Grants;
 use rdkafka::mocking::MockCluster;
 
+use self::airspace::Airspace;
 use self::coast::Coast;
 use self::recycler::SupplyChain;
 use super::run::{listen_for_signals, obey_signals};
@@ -44,9 +47,12 @@ impl Demo {
         config.kafka.properties.insert("fetch.wait.max.ms".into(), "20".into());
         // It keeps 5 MiB of a partition, read or not, and the history must fit.
         config.kafka.properties.insert("compression.type".into(), "zstd".into());
-        config.pipelines.extend(recycler::pipelines());
+        config
+            .pipelines
+            .extend(recycler::pipelines().into_iter().chain([(airspace::PIPELINE.into(), Default::default())]));
+        let airspace = Airspace::new(&config)?;
         let (coast, supply_chain) = (Coast::new(&config)?, SupplyChain::new(&config)?);
-        let actors = supply_chain.grants().chain([coast.grant()]).collect();
+        let actors = supply_chain.grants().chain([coast.network.grant(), airspace.network.grant()]).collect();
         let bundle = Bundle::with_keys(&config, toml::to_string(&Grants { actors })?)?;
         config.kafka.topics_with(&bundle.topics).iter().try_for_each(|topic| broker.create_topic(topic, 1, 1))?;
 
@@ -74,6 +80,7 @@ impl Demo {
             alongside(Box::new(move || {
                 std::thread::sleep(SECOND_STORY);
                 supply_chain.run(&operated)?;
+                airspace.run()?;
                 std::thread::sleep(Duration::MAX);
                 Ok(())
             })),

@@ -26,6 +26,8 @@ pub fn narrate(kafka: &Kafka, since: Time) -> Result<()> {
         let (kind, stream, actor) = (field("type"), field("stream"), field("actor_id"));
         let (heading, subject) = match kind {
             _ if is_history || field("pipeline") == super::recycler::CONTROL => return Ok(()),
+            // Each of the jammed aircraft has its own alerts, which would bury the one that sums them up.
+            _ if stream.starts_with(super::airspace::JAMMED) && field("kind") != "fleet" => return Ok(()),
             "alert" => (format!("{} alert {}", field("kind"), field("state")), field("id")),
             "verdict" => (format!("VERDICT: {} {}", field("verdict"), field("fault")), field("alert_id")),
             "rejected" => (format!("REJECTED: {}", field("reason")), stream),
@@ -41,10 +43,13 @@ pub fn narrate(kafka: &Kafka, since: Time) -> Result<()> {
         }
         let sentence = field(if kind == "rejected" { "detail" } else { "summary" });
         let time = field("time").get(..16).unwrap_or_default().replace('T', " ");
-        writeln!(std::io::stdout(), "{time:16}  {:8} {}\n{:18}{sentence}", stream, heading.trim_end(), "")
-            .map_err(of_stdout)
+        say(&format!("{time:16}  {stream:8} {}\n{:18}{sentence}", heading.trim_end(), ""))
     };
     loop {
         queue.work(Duration::from_secs(1), |records| records.into_iter().try_for_each(&mut tell))?;
     }
+}
+
+pub fn say(text: &str) -> Result<()> {
+    writeln!(std::io::stdout(), "{text}").map_err(of_stdout)
 }

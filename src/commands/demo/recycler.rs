@@ -1,7 +1,7 @@
 //! The demo's cells: a recycler makes up their ageing, and a carrier's trace gives it away.
 
 use std::collections::BTreeMap;
-use std::io::Write;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -13,10 +13,11 @@ use driftline_operators::time::{self, Time, YEAR, timestamp};
 use driftline_pipelines::battery::simulate::{Bench, Plan, Reading};
 use serde_json::{Value, json};
 
+use super::narrator::say;
 use crate::config::{Config, PipelineConfig};
 use crate::engine::Engine;
 use crate::engine::command::{Command, Party, Scope};
-use crate::failure::of_stdout;
+
 use crate::kafka::Outbox;
 
 const INTRODUCTION: &str = "
@@ -173,8 +174,4 @@ impl SupplyChain {
         settle(outbox)?;
         say(&format!("\nAfter the flood: {}\n", carrier()?))
     }
-}
-
-fn say(text: &str) -> Result<()> {
-    writeln!(std::io::stdout(), "{text}").map_err(of_stdout)
 }

@@ -119,7 +119,8 @@ fn the_point_mass_cannot_be_made_to_fit_a_fault() {
 #[test]
 fn what_feeds_do_is_told_from_what_fails() {
     type Alter = fn(Time, &mut Values, &Values);
-    let cases: [(&str, Alter, Option<(Fault, &str)>); 9] = [
+    type Named = Option<(Fault, &'static str)>;
+    let cases: [(&str, Alter, Named); 9] = [
         (
             "stale for 8 s",
             |time, it, first| {

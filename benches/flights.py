@@ -17,6 +17,8 @@ FEEDS = {
     "flight, every 10 s": ("flight", "--streams 4500 --seconds 10"),
     "drones, every second": ("flight", "--streams 1500 --craft drone"),
 }
+# The allocator hands pages back only as it works, so a little traffic follows the crowd, as it would in life.
+LATER = "--streams 150 --start 2020-01-02T00:00:00Z"
 
 
 def simulate(pipeline: str, options: str, path: Path) -> None:
@@ -37,12 +39,12 @@ def speed(folder: Path) -> None:
 
 def crowd(folder: Path, aircraft: int) -> None:
     """All leave within ten minutes, and the shortest flight is three times as long."""
-    options = ["--pipeline", "flight", "--streams", str(aircraft), "--seconds", "10"]
     os.mkfifo(pipe := folder / "feed")
     replay = Process([BINARY, "replay", "--pipeline", "flight", pipe], folder)
     with pipe.open("wb") as feed:
-        subprocess.run([BINARY, "simulate", *options], stdout=feed, check=True)
-        time.sleep(5)
+        for options in (f"--streams {aircraft} --seconds 10", LATER):
+            subprocess.run([BINARY, "simulate", "--pipeline", "flight", *options.split()], stdout=feed, check=True)
+            time.sleep(5)
         peak, landed = (replay.memory(field) / 1e6 for field in ("VmHWM", "VmRSS"))
     replay.popen.wait()
     print(f"Replay of {aircraft:,} at once: {peak:,.0f} MB at the peak, {landed:,.0f} MB once landed", flush=True)
@@ -53,25 +55,21 @@ def live(folder: Path, aircraft: int) -> None:
     with Broker(folder / "kafka") as broker, Deployment(broker, folder / "site", "flight") as site:
         registry = driftline("keygen", "--actor", "tower", "--pipeline", "flight", cwd=site.folder).stdout
         (site.folder / "keys.toml").write_text(registry)
-        simulate("flight", f"--streams {aircraft} --seconds 8", table := site.folder / "feed.csv")
-        header, *rows = table.read_text().splitlines(keepends=True)
-        empty, in_the_air = site.start().ready().memory(), len(rows) * 3 // 4
+        engine = site.start().ready()
 
-        def report(when: str) -> None:
-            time.sleep(10)
-            now, peak = ((site.engine.memory(field) - empty) / aircraft / 1000 for field in ("VmRSS", "VmHWM"))
-            print(f"Engine, {when}: {now:.1f} KB an aircraft, {peak:.1f} KB at the peak", flush=True)
+        def send(options: str, when: str) -> None:
+            simulate("flight", options, table := site.folder / "feed.csv")
+            signer = ["--pipeline", "flight", "--actor", "tower", "--config", "config.toml", "--batch", "1"]
+            subprocess.run([BINARY, "publish", *signer, table], cwd=site.folder, capture_output=True, check=True)
+            site.settle(seconds=1800)
+            peak, now = (engine.memory(field) / 1e6 for field in ("VmHWM", "VmRSS"))
+            print(f"Engine, {when}: {now:,.0f} MB, and {peak:,.0f} MB at the peak", flush=True)
 
-        for when, part in [("in the air", rows[:in_the_air]), ("landed", rows[in_the_air:])]:
-            table.write_text(header + "".join(part))
-            options = ["--pipeline", "flight", "--actor", "tower", "--config", "config.toml", "--batch", "1"]
-            driftline("publish", *options, table, cwd=site.folder)
-            site.settle(seconds=900)
-            report(when)
+        send(f"--streams {aircraft} --seconds 9", f"{aircraft:,} at once have landed")
         site.configure("pipelines.flight", retire_after_days=0.0001)
         site.command("ctl", "reload")
-        wait_for("retirement", lambda: site.engine.metric("streams") == 0)
-        report("retired")
+        wait_for("retirement", lambda: engine.metric("streams") == 0)
+        send(LATER, "once they are retired")
 
 
 def main() -> None:

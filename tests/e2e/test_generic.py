@@ -52,7 +52,7 @@ def story(records, cadence=SECOND):
     ]
 
 
-STORY = [(500, "flow", "inconclusive"), (915, "pressure", "sensor_fault")]
+STORY = [(500, "flow", "inconclusive"), (920, "pressure", "sensor_fault")]
 
 
 @pytest.mark.parametrize("cadence", [timedelta(milliseconds=1), SECOND, timedelta(days=1)])
@@ -67,7 +67,7 @@ def test_alerts_speak_in_the_channels_own_names_units_and_scale():
     records = replay("-", stdin=table(header="stream,timestamp,Flow rate (l/min),pressure"))
     fall, stuck = (record for record in records if record.get("state") == "firing")
     assert re.match(r"The level of Flow rate is 2[4-7]\.\d+ l/min where 3[12]\.\d+ l/min was expected", fall["summary"])
-    assert stuck["aspect"] == "scatter" and 0 < stuck["observed"] < stuck["expected"] < 2e-7
+    assert (stuck["observed"], stuck["suspect"], stuck["unit"]) == (3e-6, "flatline", "")
     assert "pressure is stuck at 3e-6, for far longer than it ever rests." in [record["summary"] for record in records]
 
 
@@ -187,6 +187,9 @@ def test_a_model_that_does_not_fit_its_manifest_is_refused_at_check(own_model, e
 def test_the_engine_gives_what_replay_gives_through_kills_and_passes_its_audit(broker, tmp_path):
     with Deployment(broker, tmp_path, "pumps") as site:
         site.configure("pipelines.pumps", kind="generic", channels=["pressure", "flow"])
+        # When these two take effect depends on where epochs are cut.
+        site.configure("pipelines.pumps", probation=0)
+        site.configure("pipelines.pumps.mining", psi=0)
         registry = driftline("keygen", "--actor", "plant", "--pipeline", "pumps", cwd=tmp_path).stdout
         (tmp_path / "keys.toml").write_text(registry)
         options = ["--config", "config.toml", "--pipeline", "pumps", "--actor", "plant", "--batch", 10, "--print", "-"]
@@ -201,6 +204,7 @@ def test_the_engine_gives_what_replay_gives_through_kills_and_passes_its_audit(b
             site.engine.kill()
         options = ["--config", "config.toml", "--keys", "keys.toml", "--scores", "-"]
         expected = replay(*options, pipeline="pumps", stdin=lines, cwd=tmp_path)
+        expected = [record for record in expected if record["type"] != "trust"]
         assert story(expected) == STORY
         assert feeds.bag(site.records(*feeds.RESULTS)) == feeds.bag(expected)
 

@@ -6,15 +6,18 @@ mod battery;
 mod causal_conv;
 mod corpus;
 mod evaluation;
+mod flight;
 mod folder;
 mod generic;
 mod learner;
 mod network;
 mod objectives;
 mod onnx;
+mod optimiser;
 mod probe;
 mod progress;
 mod records;
+mod route;
 mod sampler;
 mod streaming;
 mod tensors;
@@ -29,6 +32,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::Parser;
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser};
+use driftline_input::usage;
 use driftline_operators::model::runtime;
 use driftline_pipelines::KINDS;
 
@@ -36,20 +40,22 @@ use driftline_pipelines::KINDS;
 #[derive(Parser)]
 #[command(version)]
 struct Arguments {
-    /// The pipeline that the model is for
-    #[arg(long, value_parser = PossibleValuesParser::new(KINDS.iter().map(|kind| kind.name)))]
+    /// The pipeline that the model is for, or `route` for the router of `driftline route`
+    #[arg(long, value_parser = PossibleValuesParser::new(KINDS.iter().map(|kind| kind.name).chain(["route"])))]
     pipeline: String,
     /// The model folder; a model already in it is replaced
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Optimiser steps; 0 leaves the weights random, as a control [default: by the amount of data, up to 5000]
+    /// Optimiser steps; 0 leaves the weights random, as a control [default: by the amount of data, up to 5000;
+    /// 3000 for `flight`, and 30000 for `route`]
     #[arg(long, value_name = "N")]
     steps: Option<usize>,
     /// Train nothing, and make the folder around this ONNX file
     #[arg(long, value_name = "FILE", conflicts_with = "steps")]
     encoder: Option<PathBuf>,
-    /// Simulated streams, of which a quarter are held out
+    /// Simulated streams, of which a quarter are held out (for `flight`, the default is 2000)
     #[arg(long, value_name = "N", default_value_t = 128, value_parser = count(4..=10_000), conflicts_with = "files")]
+    #[arg(default_value_if("pipeline", "flight", "2000"))]
     streams: usize,
     /// What the encoder learns to tell apart, besides reconstructing hidden spans
     #[arg(long, value_name = "KIND", default_value = "futures")]
@@ -83,6 +89,12 @@ fn run(arguments: &Arguments) -> anyhow::Result<()> {
     runtime::load(None)?;
     std::fs::create_dir_all(out).with_context(|| format!("cannot create the folder {}", out.display()))?;
 
+    match (pipeline.as_str(), files.is_empty() && encoder.is_none()) {
+        ("flight", true) => return flight::train(*streams, *steps, *seed, out),
+        ("route", true) => return route::train(*steps, *seed, out),
+        ("route", false) => return Err(usage("the router learns in generated cities", "name no files and no encoder")),
+        _ => {}
+    }
     let corpus = match driftline_pipelines::kind(pipeline).context("no such kind")?.name {
         "tide" if files.is_empty() => tide::simulated_corpus(*streams, *seed),
         "tide" => tide::recorded_corpus(recordings)?,

@@ -1,5 +1,6 @@
 //! Writes ONNX graphs, of any architecture.
 
+mod int8;
 pub mod proto;
 
 use driftline_operators::model::StateTensor;

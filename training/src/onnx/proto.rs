@@ -4,6 +4,8 @@ use prost::Message;
 
 /// Values of `TensorProto.DataType`.
 pub const FLOAT: i32 = 1;
+pub const UINT8: i32 = 2;
+pub const INT8: i32 = 3;
 pub const INT64: i32 = 7;
 /// Values of `AttributeProto.AttributeType`.
 pub const INT_ATTRIBUTE: i32 = 2;
@@ -78,6 +80,9 @@ pub struct Tensor {
     pub int64_data: Vec<i64>,
     #[prost(string, tag = "8")]
     pub name: String,
+    /// Optional, since ONNX reads a tensor from here whenever it is present.
+    #[prost(bytes = "vec", optional, tag = "9")]
+    pub raw_data: Option<Vec<u8>>,
 }
 
 #[derive(Clone, PartialEq, Message)]

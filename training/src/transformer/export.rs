@@ -1,24 +1,33 @@
-//! The transformer's streaming form, for one length of stride. Earlier keys, values and pauses come in as tensors.
+//! A transformer's streaming form, for one length of stride. Earlier keys, values and pauses come in as tensors.
 
+use std::collections::HashMap;
+
+use burn::module::ParamId;
 use burn::nn::{LayerNorm, Linear};
 use driftline_operators::model::StateTensor;
 
-use super::{HEAD_WIDTH, HEADS, SLOPES, SPAN, Transformer, WIDTH, lags};
+use super::{HEADS, Layer, SLOPES, SPAN, Transformer, WIDTH, lags};
 use crate::onnx::Axis::{Dynamic, Fixed};
 use crate::onnx::{Export, GraphBuilder, Value};
 use crate::tensors::values;
 
 const TIME_AXIS: i64 = 1;
 
-struct Streaming {
-    graph: GraphBuilder,
-    stride: usize,
-    states: Vec<StateTensor>,
+/// The least and greatest input that calibration saw at a linear layer, by the id of its weights.
+pub type Ranges = HashMap<ParamId, [f32; 2]>;
+
+#[derive(Default)]
+pub struct Streaming {
+    pub graph: GraphBuilder,
+    pub stride: usize,
+    pub states: Vec<StateTensor>,
+    /// The layers that are to be INT8.
+    pub ranges: Ranges,
 }
 
 impl Transformer {
     pub fn export(&self, stride: usize) -> Export {
-        let mut streaming = Streaming { graph: GraphBuilder::default(), stride, states: Vec::new() };
+        let mut streaming = Streaming { stride, ..Streaming::default() };
         let inputs = self.input_gains.dims()[0];
         let steps = streaming.graph.input("steps", &[Dynamic("batch"), Fixed(stride), Fixed(inputs)]);
         let penalty = streaming.penalty(&steps, values(self.pause_weights.clone()));
@@ -29,19 +38,7 @@ impl Transformer {
             signal = actions.add_to(&signal, &steps, &mut streaming.graph);
         }
         for layer in &self.layers {
-            let normal = streaming.norm(&layer.attention_norm, &signal);
-            let (queries, fresh) =
-                (streaming.linear(&layer.query, &normal), streaming.linear(&layer.key_and_value, &normal));
-            let both = streaming.after_past(&fresh, 2 * WIDTH);
-            let attended = streaming.attend(&queries, &both, &penalty);
-            let merged = streaming.linear(&layer.merge, &attended);
-            signal = streaming.graph.node("Add", &[&signal, &merged], &[]);
-
-            let normal = streaming.norm(&layer.feed_norm, &signal);
-            let wide = streaming.linear(&layer.widen, &normal);
-            let hidden = streaming.graph.node("Gelu", &[&wide], &[]);
-            let narrow = streaming.linear(&layer.narrow, &hidden);
-            signal = streaming.graph.node("Add", &[&signal, &narrow], &[]);
+            signal = streaming.layer(layer, &signal, Some(&penalty));
         }
         let features = streaming.norm(&self.last_norm, &signal);
         streaming.graph.output("features", &features, &[Dynamic("batch"), Fixed(stride), Fixed(WIDTH)]);
@@ -51,20 +48,39 @@ impl Transformer {
 
 impl Streaming {
     /// An operator whose second input is a constant.
-    fn with(&mut self, operator: &str, input: &Value, shape: &[usize], constant: Vec<f32>) -> Value {
+    pub fn with(&mut self, operator: &str, input: &Value, shape: &[usize], constant: Vec<f32>) -> Value {
         let constant = self.graph.floats(shape, constant);
         self.graph.node(operator, &[input, &constant], &[])
     }
 
-    fn linear(&mut self, layer: &Linear, input: &Value) -> Value {
-        let shape = layer.weight.dims();
-        let product = self.with("MatMul", input, &shape, values(layer.weight.val()));
+    /// With a penalty it also attends to the past. Without one, each stride is a sequence by itself.
+    pub fn layer(&mut self, layer: &Layer, signal: &Value, penalty: Option<&Value>) -> Value {
+        let (width, normal) = (layer.query.weight.dims()[0], self.norm(&layer.attention_norm, signal));
+        let (queries, fresh) = (self.linear(&layer.query, &normal), self.linear(&layer.key_and_value, &normal));
+        let both = if penalty.is_some() { self.after_past(&fresh, 2 * width) } else { fresh };
+        let attended = self.attend(&queries, &both, penalty, width);
+        let merged = self.linear(&layer.merge, &attended);
+        let signal = self.graph.node("Add", &[signal, &merged], &[]);
+
+        let normal = self.norm(&layer.feed_norm, &signal);
+        let wide = self.linear(&layer.widen, &normal);
+        let hidden = self.graph.node("Gelu", &[&wide], &[]);
+        let narrow = self.linear(&layer.narrow, &hidden);
+        self.graph.node("Add", &[&signal, &narrow], &[])
+    }
+
+    pub fn linear(&mut self, layer: &Linear, input: &Value) -> Value {
+        let (shape, weights) = (layer.weight.dims(), values(layer.weight.val()));
+        let product = match self.ranges.get(&layer.weight.id) {
+            Some(range) => self.graph.int8_product(input, *range, shape, &weights),
+            None => self.with("MatMul", input, &shape, weights),
+        };
         self.with("Add", &product, &shape[1..], values(layer.bias.as_ref().expect("layers have biases").val()))
     }
 
-    fn norm(&mut self, norm: &LayerNorm, input: &Value) -> Value {
+    pub fn norm(&mut self, norm: &LayerNorm, input: &Value) -> Value {
         let parameters = [&norm.gamma, norm.beta.as_ref().expect("norms have biases")];
-        let [scale, shift] = parameters.map(|parameter| self.graph.floats(&[WIDTH], values(parameter.val())));
+        let [scale, shift] = parameters.map(|parameter| self.graph.floats(&parameter.dims(), values(parameter.val())));
         self.graph.node("LayerNormalization", &[input, &scale, &shift], &[])
     }
 
@@ -95,21 +111,23 @@ impl Streaming {
     }
 
     fn by_head(&mut self, rows: &Value, axes: &[i64]) -> Value {
-        let split = self.graph.node_with_lists("Reshape", rows, &[&[0, 0, HEADS as i64, HEAD_WIDTH as i64]]);
+        let split = self.graph.node_with_lists("Reshape", rows, &[&[0, 0, HEADS as i64, -1]]);
         self.graph.transpose(&split, axes)
     }
 
-    fn attend(&mut self, queries: &Value, keys_and_values: &Value, penalty: &Value) -> Value {
-        let queries = self.with("Div", queries, &[1], vec![(HEAD_WIDTH as f32).sqrt()]);
-        let [keys, values] = [0, WIDTH as i64].map(|start| {
-            self.graph.node_with_lists("Slice", keys_and_values, &[&[start], &[start + WIDTH as i64], &[2]])
+    fn attend(&mut self, queries: &Value, keys_and_values: &Value, penalty: Option<&Value>, width: usize) -> Value {
+        let queries = self.with("Div", queries, &[1], vec![((width / HEADS) as f32).sqrt()]);
+        let [keys, values] = [0, width as i64].map(|start| {
+            self.graph.node_with_lists("Slice", keys_and_values, &[&[start], &[start + width as i64], &[2]])
         });
         let (queries, keys) = (self.by_head(&queries, &[0, 2, 1, 3]), self.by_head(&keys, &[0, 2, 3, 1]));
-        let scores = self.graph.node("MatMul", &[&queries, &keys], &[]);
-        let scores = self.graph.node("Sub", &[&scores, penalty], &[]);
+        let mut scores = self.graph.node("MatMul", &[&queries, &keys], &[]);
+        if let Some(penalty) = penalty {
+            scores = self.graph.node("Sub", &[&scores, penalty], &[]);
+        }
         let (weights, values) = (self.graph.node("Softmax", &[&scores], &[]), self.by_head(&values, &[0, 2, 1, 3]));
         let mixed = self.graph.node("MatMul", &[&weights, &values], &[]);
         let mixed = self.graph.transpose(&mixed, &[0, 2, 1, 3]);
-        self.graph.node_with_lists("Reshape", &mixed, &[&[0, 0, WIDTH as i64]])
+        self.graph.node_with_lists("Reshape", &mixed, &[&[0, 0, width as i64]])
     }
 }

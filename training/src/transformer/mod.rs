@@ -4,19 +4,19 @@
 //! the logarithms of the pauses between them.
 
 mod export;
+mod layer;
+pub mod masked;
 
 use burn::nn::{LayerNorm, LayerNormConfig, Linear};
 use burn::prelude::*;
-use burn::tensor::activation::{gelu, softmax};
 use rand::Rng;
 
 use crate::actions::Actions;
 use crate::causal_conv::{RECEPTIVE_FIELD, WIDTH};
-use crate::tensors::{project, seeded_linear, tensor};
+use crate::tensors::{project, tensor};
+use crate::transformer::layer::{HEADS, Layer, scaled_linear};
 
 const LAYERS: usize = 3;
-const HEADS: usize = 4;
-const HEAD_WIDTH: usize = WIDTH / HEADS;
 const HIDDEN: usize = 256;
 /// The steps before its own that a layer attends to.
 const SPAN: usize = 32;
@@ -28,18 +28,6 @@ const SLOPES: [f32; HEADS] = [1.0, 0.25, 0.06, 0.015];
 const PAUSE_STEPS: f32 = 4.0;
 /// A distance that no head sees across.
 const OUT_OF_SIGHT: f32 = 1e6;
-
-#[derive(Module, Debug)]
-struct Layer {
-    attention_norm: LayerNorm,
-    query: Linear,
-    /// Side by side. A stream remembers its last [`SPAN`] rows of these, which are zero before it begins.
-    key_and_value: Linear,
-    merge: Linear,
-    feed_norm: LayerNorm,
-    widen: Linear,
-    narrow: Linear,
-}
 
 #[derive(Module, Debug)]
 pub struct Transformer {
@@ -72,30 +60,12 @@ fn with_past(blocks: Tensor<3>, series: usize) -> Tensor<3> {
     Tensor::cat(vec![padded.narrow(0, 0, count), blocks], 1)
 }
 
-fn by_head(rows: Tensor<3>) -> Tensor<4> {
-    let [count, steps, _] = rows.dims();
-    rows.reshape([count, steps, HEADS, HEAD_WIDTH]).swap_dims(1, 2)
-}
-
 impl Transformer {
     /// `interval` is the input that holds the logarithm of the time since the step before.
     pub fn new(input_gains: &[f32], interval: usize, rng: &mut impl Rng, device: &Device) -> Self {
         let (inputs, norm) = (input_gains.len(), || LayerNormConfig::new(WIDTH).init(device));
-        let mut linear = |inputs, outputs, scale: f32| {
-            let layer = seeded_linear(inputs, outputs, rng, device);
-            Linear { weight: burn::module::Param::from_tensor((layer.weight.val() * scale).detach()), ..layer }
-        };
-        let embed = linear(inputs, WIDTH, 0.7);
-        // Each branch starts small, so that the inputs reach the heads from the first step of training.
-        let layer = |_| Layer {
-            attention_norm: norm(),
-            query: linear(WIDTH, WIDTH, 0.5),
-            key_and_value: linear(WIDTH, 2 * WIDTH, 0.7),
-            merge: linear(WIDTH, WIDTH, 0.3),
-            feed_norm: norm(),
-            widen: linear(WIDTH, HIDDEN, 0.7),
-            narrow: linear(HIDDEN, WIDTH, 0.3),
-        };
+        let embed = scaled_linear([inputs, WIDTH], 0.7, rng, device);
+        let layer = |_| Layer::new(WIDTH, HIDDEN, rng, device);
         let pause_weights = (0..inputs).map(|input| if input == interval { PAUSE_STEPS } else { 0.0 }).collect();
         Self {
             input_gains: tensor(input_gains.to_vec(), [inputs], device),
@@ -127,15 +97,7 @@ impl Transformer {
             signal = signal + actions.forward(steps);
         }
         for layer in &self.layers {
-            let normal = layer.attention_norm.forward(signal.clone());
-            let queries = by_head(project(&layer.query, normal.clone()) / (HEAD_WIDTH as f32).sqrt());
-            let both = with_past(project(&layer.key_and_value, normal), series);
-            let [keys, values] = [0, WIDTH].map(|start| by_head(both.clone().narrow(2, start, WIDTH)));
-            let weights = softmax(queries.matmul(keys.swap_dims(2, 3)) - penalty.clone(), 3);
-            signal =
-                signal + project(&layer.merge, weights.matmul(values).swap_dims(1, 2).reshape([count, SPAN, WIDTH]));
-            let hidden = gelu(project(&layer.widen, layer.feed_norm.forward(signal.clone())));
-            signal = signal + project(&layer.narrow, hidden);
+            signal = layer.forward(signal, |rows| with_past(rows, series), Some(&penalty), project);
         }
         let features = self.last_norm.forward(signal).reshape([whole / SPAN, series, SPAN, WIDTH]);
         features.swap_dims(1, 2).reshape([whole, series, WIDTH]).narrow(0, 0, time)

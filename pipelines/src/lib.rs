@@ -5,6 +5,7 @@ mod check;
 pub mod flight;
 pub mod generic;
 pub mod reference;
+pub mod route;
 pub mod tide;
 
 use std::sync::Arc;

@@ -11,6 +11,7 @@ mod keygen;
 mod plan;
 mod publish;
 mod replay;
+mod route;
 mod run;
 mod simulate;
 
@@ -39,6 +40,8 @@ pub enum Command {
     Simulate(simulate::Simulate),
     /// Find the corridors that flights follow, and their busy hours
     Corridors(corridors::Corridors),
+    /// Fly a fleet through a city and draw its routes; advisory only
+    Route(route::Route),
     /// Make a signing key, and print its entry for the key registry
     Keygen(keygen::Keygen),
     /// Check the config, keys, models, storage and brokers
@@ -65,6 +68,7 @@ impl Command {
             Self::Publish(command) => command.run(),
             Self::Simulate(command) => command.run(),
             Self::Corridors(command) => command.run(),
+            Self::Route(command) => command.run(),
             Self::Keygen(command) => command.run(),
             Self::Check(command) => command.run(),
             Self::Audit(command) => command.run(),

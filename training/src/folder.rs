@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Context;
-use driftline_operators::domain::Channel;
+use driftline_operators::domain::{Channel, Profile};
 use driftline_operators::model::{
     Baseline, CODEBOOK_FILE, Codebook, ENCODER_FILE, FORMAT, Hashes, Input, MANIFEST_FILE, Manifest, Model, sha256_hex,
 };
@@ -14,14 +14,18 @@ use crate::onnx::Export;
 
 /// A manifest that is enough to run the export. What depends on the codebook is still empty.
 pub fn draft_manifest(corpus: &Corpus, export: &Export) -> Manifest {
+    manifest_for(corpus.name, &corpus.profile, [corpus.window, corpus.stride], export)
+}
+
+pub fn manifest_for(name: &str, profile: &Profile, [window, stride]: [usize; 2], export: &Export) -> Manifest {
     let input = |feature: &Channel| Input { name: feature.name.into(), unit: feature.unit.into() };
     Manifest {
         format: FORMAT,
-        name: corpus.name.into(),
-        inputs: corpus.profile.features.iter().map(input).collect(),
-        step_seconds: corpus.profile.step as f64 / SECOND as f64,
-        window: corpus.window,
-        stride: corpus.stride,
+        name: name.into(),
+        inputs: profile.features.iter().map(input).collect(),
+        step_seconds: profile.step as f64 / SECOND as f64,
+        window,
+        stride,
         width: export.width,
         states: export.states.clone(),
         baseline: Baseline { occupancy: Vec::new(), novelty: 0.0, jsd: 0.0 },

@@ -1,7 +1,7 @@
 //! From windows to a codebook of verified patterns, for the trainer and the engine alike. See `docs/patterns.md`.
 
 mod baseline;
-mod kmeans;
+pub mod kmeans;
 mod patterns;
 pub mod proposal;
 pub mod schedule;

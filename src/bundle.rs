@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use driftline_operators::governance::Governance;
-use driftline_operators::governance::reference::READING;
+
 use driftline_operators::mining::proposal::account;
 use driftline_operators::model::{self, Encoder, Manifest, Model, sha256_hex};
 use driftline_operators::neighbours::Neighbours;
@@ -245,7 +245,7 @@ impl Bundle {
 fn check_cross_references(pipeline: &Pipeline) -> Result<()> {
     let channels = pipeline.channel_names();
     for (name, reference) in pipeline.governance.iter().flat_map(|rules| &rules.cross_references) {
-        let is_read = !reference.reads(READING) || reference.numbers().iter().all(|field| channels.contains(field));
+        let is_read = !reference.reads_readings() || reference.numbers().iter().all(|field| channels.contains(field));
         let problem = format!("`pipelines.{}.cross_references.{name}.field`: readings do not have it", pipeline.name);
         ensure!(is_read, usage(problem, format!("set it to one of: {}", channels.join(", "))));
     }

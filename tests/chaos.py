@@ -28,7 +28,7 @@ from harness.tools import driftline, free_port, parse, wait_for
 
 COMPARED = ("alerts", "verdicts", "scores", "assessments", "jobs", "rejected", "quarantine")
 # Withholding and rules depend on where epochs are cut. The audit checks those.
-FLEET_WIDE = ("disposition", "withheld", "summary", "motifs", "signature")
+FLEET_WIDE = ("disposition", "withheld", "summary", "motifs", "input", "signature")
 INCIDENTS = ("surge", "stuck", "offset", "spikes")
 CELL_INCIDENTS = ("rest", "cold", "gain", "creep", "replay", "noise")
 FLIGHT_INCIDENTS = ("jump", "freeze", "drag", "altitude", "speed")
@@ -124,6 +124,10 @@ def seen(site: Deployment) -> Counter[str]:
     values = ((topic, value) for topic in COMPARED for value in site.broker.read(site.topic(topic)))
     # Which aircraft a jamming alert has heard of depends on the order in which partitions are read.
     found = Counter(identity(topic, value) for topic, value in values if b'"kind":"fleet"' not in value)
+    # An assessment is published again when its actor comes into doubt.
+    found -= Counter(
+        {key: count - 1 for key, count in found.items() if key.startswith("assessments") and "lot-" in key}
+    )
     for pipeline in site.pipelines():
         actors, fleet = site.actors(pipeline), site.command("ctl", "fleet", "--pipeline", pipeline)
         found.update(f"excluded {name}" for name, actor in actors.items() if actor["standing"] == "excluded")

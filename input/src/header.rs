@@ -161,6 +161,12 @@ impl Layout {
                 .channels
                 .push(Some((column, factor_for(unit.unwrap_or(channel.unit), channel).map_err(Mismatch::Unclear)?)));
         }
+        let is_read = |column| !layout.is_spare(column) || layout.channels.iter().flatten().any(|it| it.0 == column);
+        let unread = (0..cells.len()).filter(|column| !is_read(*column) && !cells[*column].is_empty());
+        let unread = Vec::from_iter(unread.map(|column| format!("{:?}", cells[column]))).join(", ");
+        if !are_declared && !unread.is_empty() && layout.channels.contains(&None) {
+            layout.assumptions.push(format!("no channel is in {unread} (--column)"));
+        }
         match channels.first() {
             Some(first) if layout.channels.iter().all(Option::is_none) => Err(Mismatch::NoChannel(first.name)),
             _ => Ok(layout),

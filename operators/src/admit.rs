@@ -133,7 +133,9 @@ impl Admission {
             );
         }
         let Some(actor) = registry.actor(name) else {
-            return Err(Reason::UnknownActor.because(format!("{name:?} is not in the key registry; add it there")));
+            return Err(
+                Reason::UnknownActor.because(format!("{name:?} is not in the key registry; add it there, and reload"))
+            );
         };
         if !actor.speaks_for(&pipeline.name, stream) {
             let detail = format!(

@@ -55,6 +55,11 @@ pub trait Domain: Send + Sync {
         None
     }
 
+    /// For a domain that gives assessments. Completes "They need …".
+    fn assessments_need(&self) -> Option<&'static str> {
+        None
+    }
+
     /// What a pipeline has unless its config says otherwise.
     fn settings(&self) -> Settings {
         Settings::default()

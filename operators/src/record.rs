@@ -234,6 +234,9 @@ impl Cause {
                     (_, Some(Fault::Flatline)) if expected == observed => {
                         format!("The latest readings fail the flatline test: {channel} stays at {observed}.")
                     }
+                    (_, Some(fault)) if expected == observed && fault != Fault::Replay => {
+                        format!("The latest readings of {channel} fail the {} test.", name_of(fault))
+                    }
                     (_, Some(Fault::Replay)) => {
                         "The latest readings fail the replay test: they repeat earlier ones.".into()
                     }

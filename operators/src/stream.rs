@@ -209,6 +209,10 @@ impl Stream {
             readings = Readings::default();
             problem = deeds.handoff.take().map(|_| "a witness cannot hand a stream over".into()).or(problem);
         }
+        // Nobody could hand the stream on before then.
+        if deeds.handoff.take_if(|(time, _)| *time > around.wall_time + DAY).is_some() {
+            problem = Some("a \"custody\" event was left out: it lies over a day ahead; check its `timestamp`".into());
+        }
         let parcel = Parcel { actor, message: Hex(link.leaf_hash), readings, deeds };
         // Before its chain takes it, so that it can be sent again.
         if self.gate.is_full_for(&parcel) && !self.chains.has_seen(&parcel.actor, &link) {

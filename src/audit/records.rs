@@ -82,8 +82,10 @@ impl Records {
         for line in lines {
             let opened = Opened::new(&line?);
             let about: About = serde_json::from_slice(&opened.content).unwrap_or_default();
+            // A command has no key, even if it names a stream.
+            let key = about.stream.clone().filter(|_| about.r#type != Kind::Command.name());
             let Some(ranks) = self.by_fingerprint.get(&Fingerprint::of(&opened.content)) else {
-                if has_older && !latest.contains_key(&about.stream) {
+                if has_older && !latest.contains_key(&key) {
                     self.older += 1;
                 } else {
                     self.unlisted.push(about);
@@ -94,7 +96,8 @@ impl Records {
                 self.findings.push(about.has(Problem::Repeated, "the topic has it more often than it was published"));
                 continue;
             };
-            let (account, latest) = (&mut self.accounts[rank], latest.entry(about.stream.clone()).or_default());
+
+            let (account, latest) = (&mut self.accounts[rank], latest.entry(key).or_default());
             (account.is_present, account.about, self.present) = (true, Some(about.into()), self.present + 1);
             let Closing { because } = serde_json::from_slice(&opened.content).unwrap_or_default();
             account.is_confirmed = because.is_some_and(|because| ["reconciled", "retired"].contains(&&*because));
@@ -115,10 +118,6 @@ impl Records {
     /// The record with this id that was published last, and its epoch.
     pub fn find(&self, id: &str) -> Option<About> {
         self.accounts.iter().rev().map(Account::about).find(|about| about.id.as_deref() == Some(id))
-    }
-
-    pub fn has_assessments(&self) -> bool {
-        self.accounts.iter().any(|account| account.listed.listing.0 == Kind::Assessment.name())
     }
 
     /// Takes a record that the re-run of `epoch` gave.

@@ -34,14 +34,7 @@ pub fn rerun(
 ) -> Result<()> {
     let (submitter, collector) = dataflow::start(Options { workers, serialise: false, jobs: Jobs::Emit })?;
     std::thread::scope(|scope| {
-        let feeder = Feeder {
-            export,
-            focus,
-            has_assessments: records.has_assessments(),
-            bundle: None,
-            inputs: BTreeMap::new(),
-            decoder: Decoder::default(),
-        };
+        let feeder = Feeder { export, focus, bundle: None, inputs: BTreeMap::new(), decoder: Decoder::default() };
         let feeder = scope.spawn(|| feeder.run(submitter));
         for completed in collector {
             let Completed { epoch, note: number, outputs } = completed?;
@@ -67,7 +60,7 @@ pub fn rerun(
 struct Feeder<'a> {
     export: &'a Export,
     focus: Option<&'a About>,
-    has_assessments: bool,
+
     /// With the hash that it stands for.
     bundle: Option<(String, Bundle)>,
     inputs: BTreeMap<(String, i32), Messages>,
@@ -115,7 +108,8 @@ impl Feeder<'_> {
             let mut feed = span.feed();
             // Trust and the fleet views come from all of a pipeline's streams.
             let has_references = pipeline.governance.as_ref().is_some_and(|rules| !rules.cross_references.is_empty());
-            let is_entangled = self.has_assessments || has_references || pipeline.domain.overseer().is_some();
+            let is_entangled =
+                pipeline.domain.assessments_need().is_some() || has_references || pipeline.domain.overseer().is_some();
             let wants_all =
                 self.focus.is_none_or(|focus| is_entangled && focus.pipeline.as_ref() == Some(&pipeline.name));
             for (source, (start, end)) in (0..).zip(span.offsets).filter(|(_, (start, end))| start < end) {

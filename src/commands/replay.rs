@@ -76,7 +76,14 @@ impl Replay {
             draft.persist(path)?;
         }
         assumptions.iter().for_each(|assumption| eprintln!("Assumed: {assumption}"));
-        summary.print(began);
+        let pipeline = &bundle.setup.pipelines[0];
+        let has_references = pipeline.governance.as_ref().is_some_and(|rules| !rules.cross_references.is_empty());
+        if has_references && self.keys.is_none() {
+            eprintln!("Assumed: all is true: cross-references need signatures (--keys)");
+        } else if self.config.is_none() && bundle.setup.registry.actors().len() > 1 {
+            eprintln!("Assumed: there are no cross-references (--config)");
+        }
+        summary.print(began, pipeline.domain.assessments_need());
         Ok(())
     }
 
@@ -147,6 +154,10 @@ impl Replay {
                 match record.kind {
                     Kind::Alert(kind, AlertState::Firing) => summary.count("Alerts", kind),
                     Kind::Verdict(verdict) => summary.count("Verdicts", verdict),
+                    Kind::Assessment => {
+                        let assessment: serde_json::Value = serde_json::from_str(&record.json)?;
+                        summary.count("Assessments", assessment["disposition"].as_str().unwrap_or("withheld"));
+                    }
                     Kind::Custody | Kind::Dispute | Kind::Held | Kind::Review => {
                         summary.count("Governance", record.kind.name())
                     }
@@ -186,12 +197,15 @@ impl Summary {
         *self.counts.entry(heading).or_default().entry(name_of(kind)).or_default() += 1;
     }
 
-    fn print(mut self, began: Instant) {
+    fn print(mut self, began: Instant, assessments_need: Option<&str>) {
         let Tally { readings, streams, repeats, attesting, encoding, analysing, .. } = self.tally;
         let plural = if streams == 1 { "" } else { "s" };
         let repeats = if repeats > 0 { format!("; {repeats} repeated messages dropped") } else { String::new() };
         eprintln!("Read {readings} readings of {streams} stream{plural} in {:.2?}{repeats}", began.elapsed());
         tracing::debug!(?attesting, ?encoding, ?analysing, "time in workers");
+        if let Some(need) = assessments_need.filter(|_| !self.counts.contains_key("Assessments")) {
+            eprintln!("Assessments: none. They need {need}");
+        }
         self.counts.entry("Alerts").or_default();
         for (heading, counts) in self.counts {
             let counts: Vec<_> = counts.iter().map(|(kind, count)| format!("{count} {kind}")).collect();

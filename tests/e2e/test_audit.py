@@ -59,8 +59,9 @@ def edit(path, change):
 
 def test_an_honest_engine_passes_with_every_record_confirmed(audited):
     from_readings = audited.site.records("alerts", "verdicts", "scores", "jobs")
+    trust = [record for record in audited.site.records("audit") if record["type"] == "trust"]
     assert audited.summary["problems"] == 0
-    assert audited.summary["confirmed"] == len(from_readings)
+    assert audited.summary["confirmed"] == len(from_readings) + len(trust) > len(from_readings)
     assert audited.summary["records"] == len(from_readings) + len(audited.site.records("rejected", "audit"))
 
 

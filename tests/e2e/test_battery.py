@@ -83,7 +83,9 @@ def test_health_is_measured_against_a_rating_in_any_row(table):
     unrated = [record for record in replay(stdin="\n".join([header, *rows])) if record["type"] == "assessment"][0]
     assert (unrated["health_relative_to"], unrated["disposition"]) == ("first_capacity", "reuse")
     rating = round(1000 * unrated["capacity_ah"] / 0.85)
-    lines = [f"{header},Rated Capacity (mAh)", *(f"{row},{rating if n == 5 else ''}" for n, row in enumerate(rows))]
+    # A lower rating, stated later, would flatter the cell.
+    stated = {5: rating, 50: 0.8 * rating}
+    lines = [f"{header},Rated Capacity (mAh)", *(f"{row},{stated.get(n, '')}" for n, row in enumerate(rows))]
     rated = [record for record in replay(stdin="\n".join(lines)) if record["type"] == "assessment"][0]
     assert (rated["health_relative_to"], rated["disposition"]) == ("rated_capacity", "refurbish")
     assert rated["health"] == pytest.approx(0.85, abs=0.001)
@@ -132,3 +134,10 @@ def test_what_cannot_be_forecast_from_is_refused(fleet):
     assert "no cell has" in supply([assessment | {"health": -1}], "--demand", 1, code=2)
     for demand in ["0", "2.5", "nanAh", "lots"]:
         assert "120Ah" in supply([assessment], "--demand", demand, code=2)
+
+
+def test_the_summary_tells_of_a_column_that_was_not_read_and_of_why_nothing_was_assessed(table):
+    header, *rows = (row.split(",") for row in table.splitlines()[:3000])
+    reversed_sign = [[*header, "rated_capacty"], *([*row[:3], str(-float(row[3])), row[4], "2"] for row in rows)]
+    told = driftline("replay", "--pipeline", "battery", "-", stdin="\n".join(map(",".join, reversed_sign))).stderr
+    assert 'no channel is in "rated_capacty"' in told and "current that is negative" in told

@@ -11,7 +11,9 @@ from harness.tools import ROOT, wait_for
 
 STREAM = ["--pipeline", "tide", "--stream", "gauge-0"]
 
-pytestmark = pytest.mark.parametrize("fixture", sorted(ROOT.glob("tests/fixtures/*")), ids=lambda path: path.name)
+pytestmark = pytest.mark.parametrize(
+    "fixture", sorted(ROOT.glob("tests/fixtures/format-*")), ids=lambda path: path.name
+)
 
 
 def stored(fixture, name):

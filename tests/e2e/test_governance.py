@@ -51,6 +51,13 @@ def of_type(records, kind, **fields):
     return [record for record in records if record["type"] == kind and record | fields == record]
 
 
+def passes_audit(site, *options):
+    if site.engine.popen.poll() is None:
+        site.engine.stop()
+    key = parse((site.folder / "state/engine.key").read_text())["public_key"]
+    return parse(driftline("audit", "--engine-key", key, *options, cwd=site.folder).stdout)["passed"]
+
+
 def play(site, script):
     site.send(script.take())
     site.settle(verdicts=False)
@@ -89,12 +96,6 @@ def test_a_lying_recycler_is_quarantined_then_excluded_and_leaves_no_trace(yard,
     yard.start("--workers", 3)
     sell(script, lots)
     play(yard, script)
-    wait_for(
-        "dispositions",
-        lambda: of_type(
-            yard.records("assessments"), "assessment", pipeline="battery", stream=SOLD, disposition="reuse"
-        ),
-    )
     lying = lie(script, lots)
     next(lying)
     play(yard, script)
@@ -116,8 +117,6 @@ def test_a_lying_recycler_is_quarantined_then_excluded_and_leaves_no_trace(yard,
     expected = {"maker": ("trusted", 1), "carrier": ("trusted", 1), "recycler": ("excluded", 0)}
     assert standings(yard) == expected | {"insurer": ("probation", 1)}
     assert of_type(yard.records("assessments"), "assessment", actor_id="recycler") == believed
-    [review] = of_type(yard.records("audit"), "review", pipeline="battery")
-    assert (review["stream"], review["actor_id"]) == (SOLD, "recycler")
 
     # Any exclusion starts the online clusters over.
     ctl(yard, "exclude", "--actor", "recycler", pipeline="control")
@@ -129,10 +128,7 @@ def test_a_lying_recycler_is_quarantined_then_excluded_and_leaves_no_trace(yard,
     assert standings(yard)["recycler"] == ("trusted", 1) and views()[0] != views("control")[0]
     yard.settle()
     assert yard.engine.metric("divergent_epochs_total") == 0
-    yard.engine.stop()
-    key = parse((yard.folder / "state/engine.key").read_text())["public_key"]
-    for focus in [[], ["--record", believed[-1]["id"]]]:
-        assert parse(driftline("audit", "--engine-key", key, *focus, cwd=yard.folder).stdout)["passed"]
+    assert passes_audit(yard) and passes_audit(yard, "--record", believed[-1]["id"])
 
 
 def test_a_flood_in_an_honest_name_leaves_its_trust_alone_and_a_fork_counts_once(yard, lots):
@@ -241,6 +237,42 @@ def test_readings_wait_for_their_handoff_and_a_bad_event_costs_no_reading(yard, 
     options = ["--stream", SOLD, "--from", cycles[2][-1]["timestamp"], "--actor"]
     assert "witness" in ctl(yard, "assign", *options, "carrier", code=1)["error"]
     assert ctl(yard, "assign", *options, "maker")["readings"] == 4 * len(cycles[0])
+    assert of_type(yard.records("audit"), "custody")[-1]["summary"] == "An operator hands the stream to maker."
+    assert passes_audit(yard)
+
+
+def test_a_disposition_is_taken_back_when_its_actor_is_contradicted_or_excluded(yard, lots):
+    yard.configure("pipelines.battery", probation=0)
+    yard.configure("pipelines.battery.mining", psi=0.001)
+    script = Script()
+    for cell, cycles in lots.honest.items():
+        script.test("maker", cell, cycles, FACTORY)
+    yard.start()
+    play(yard, script)
+
+    def last():
+        return {record["stream"]: record for record in yard.records("assessments")}
+
+    def reviews(because):
+        return {record["assessment_id"] for record in of_type(yard.records("audit"), "review", because=because)}
+
+    given = last()
+    shouted = {key.upper(): value for key, value in position(lots.honest[SOLD][0], ROAD).items()}
+    script.say("carrier", SOLD, shouted | {"TYPE": "Position"})
+    play(yard, script)
+    assert wait_for("the review", lambda: reviews("contradicted")) == {given[SOLD]["id"]}
+    assert last()[SOLD]["withheld"] == {"because": "contradicted", "actor_id": "maker"}
+    records = "".join(json.dumps(record) + "\n" for record in yard.records("assessments"))
+    forecast = parse(driftline("plan", "supply", "--demand", 1, "--json", "-", stdin=records).stdout)
+    assert sum(forecast["cells"].values()) == len(given) - 1
+
+    ctl(yard, "exclude", "--actor", "maker")
+    assert reviews("excluded") == {record["id"] for cell, record in given.items() if cell != SOLD}
+    ctl(yard, "release", "--stream", SOLD, "--actor", "maker")
+    ctl(yard, "reinstate", "--actor", "maker")
+    for cell, record in last().items():
+        assert [record[field] for field in ("id", "actor_id", "disposition")] == [given[cell]["id"], "maker", "reuse"]
+    assert passes_audit(yard)
 
 
 def test_workers_change_nothing(yard, lots):

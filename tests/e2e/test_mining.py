@@ -31,8 +31,12 @@ def refusal(site, action, *arguments):
     return ctl(site, action, *arguments, code=1)["error"]
 
 
+def decisions(site):
+    return [record for record in site.records("audit") if record["type"] != "trust"]
+
+
 def audit(site):
-    return [(record.get("command", record["type"]), record.get("model")) for record in site.records("audit")]
+    return [(record.get("command", record["type"]), record.get("model")) for record in decisions(site)]
 
 
 def start_with(site, messages, *options):
@@ -155,6 +159,6 @@ def test_a_cluster_whose_fleet_has_moved_mines_and_promotes_by_itself(site):
     site.configure("pipelines.tide.mining", every_days=0, rest_days=1 / 86_400, auto_promote=True)
     site.command("ctl", "reload")
     wait_for("the promotion", lambda: site.engine.metric("model_promoted") == 1 and len(audit(site)) == 4)
-    proposal, promotion = site.records("audit")[2:]
+    proposal, promotion = decisions(site)[2:]
     assert (proposal["cause"], proposal["streams"], proposal["verified"]) == ("stability", STREAMS, False)
     assert proposal["fit"]["better"] and (promotion["by"], promotion["model"]) == ("miner", proposal["model"])

@@ -63,7 +63,8 @@ def test_what_publish_signs_is_what_the_table_held(table, tmp_path):
     options = ["publish", "--pipeline", "tide", "--print", "-"]
     signed = driftline(*options, "--actor", "a", "--batch", 7, stdin=table, cwd=tmp_path).stdout
     records = replay("--keys", "keys.toml", "-", stdin=signed, cwd=tmp_path)
-    assert [record["id"] for record in records] == [record["id"] for record in replay("-", stdin=table)]
+    about_streams = [record["id"] for record in records if record["type"] != "trust"]
+    assert about_streams == [record["id"] for record in replay("-", stdin=table)]
     assert driftline(*options, stdin=signed).stdout == signed
     assert "never replaced" in driftline("keygen", "--actor", "a", cwd=tmp_path, code=2).stderr
 

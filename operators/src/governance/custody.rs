@@ -22,6 +22,10 @@ impl Custody {
         self.tenures.back().map(|(_, actor)| actor)
     }
 
+    pub fn since(&self) -> Option<Time> {
+        self.tenures.back().map(|(from, _)| *from)
+    }
+
     /// Whether it held the stream all the way from `first` to `last`.
     pub fn covers(&self, actor: &Actor, first: Time, last: Time) -> bool {
         let ends = self.tenures.iter().skip(1).map(|(from, _)| *from).chain([Time::MAX]);

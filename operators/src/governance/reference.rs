@@ -4,8 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::time::{MINUTE, Time};
 
-/// Stands in `events` for a message's readings.
-pub const READING: &str = "reading";
 /// As a `field`, it is `latitude` and `longitude` together.
 pub const POSITION: &str = "position";
 const EARTH_RADIUS_METRES: f64 = 6_371_000.0;
@@ -14,7 +12,7 @@ const EARTH_RADIUS_METRES: f64 = 6_371_000.0;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CrossReference {
-    /// The types of event that make the claim.
+    /// The types of event that make the claim. `reading` stands for a message's readings.
     pub events: Vec<String>,
     pub field: String,
     /// In the field's unit; in metres for a position. Texts must be equal but for letter case.
@@ -36,8 +34,13 @@ impl CrossReference {
         (self.within_minutes * MINUTE as f64) as Time
     }
 
+    /// `event` is in lower case.
     pub fn reads(&self, event: &str) -> bool {
-        self.events.iter().any(|kind| kind == event)
+        self.events.iter().any(|kind| kind.to_lowercase() == event)
+    }
+
+    pub fn reads_readings(&self) -> bool {
+        self.reads("reading") || self.reads("readings")
     }
 
     /// The numbers that a reading needs in order to make this claim.

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use driftline_client::{Event, FormatError, Message, Readings, check_name};
+use driftline_client::{Event, FormatError, MAX_NAME_BYTES, Message, Readings, check_name};
 use serde::{Deserialize, Serialize};
 
-use super::reference::{Claimed, READING};
+use super::reference::Claimed;
 use super::{Actor, Governance};
 use crate::time::Time;
 
@@ -49,7 +49,7 @@ impl Said {
                 said.problem.get_or_insert(format!("a {:?} event was left out: {problem}", event.kind));
             }
         }
-        for (name, reference) in references.iter().filter(|(_, reference)| reference.reads(READING)) {
+        for (name, reference) in references.iter().filter(|(_, reference)| reference.reads_readings()) {
             let claims = readings.iter().filter_map(|(time, values)| {
                 let number = |name: &str| Some(values[channels.iter().position(|channel| *channel == name)?]);
                 Some((time, reference.claimed(number, None)?))
@@ -66,24 +66,28 @@ impl Said {
 
     fn take(&mut self, rules: &Governance, event: &Event, may_hold: impl Fn(&str) -> bool) -> Result<(), String> {
         let time = event.time.ok_or("`timestamp` must be RFC 3339 with a zone, such as \"2012-10-30T01:24:00Z\"")?;
-        let name = |field| check_name(field, event.texts.get(field).map_or("", |text| text.trim()));
-        match event.kind {
+        let name = |field: &str| {
+            let text = event.texts.get(field).and_then(|text| check_name(field, text.trim()).ok());
+            text.ok_or_else(|| format!("it needs `{field}`, as a text of 1 to {MAX_NAME_BYTES} bytes"))
+        };
+        match &*event.kind {
             CUSTODY if self.deeds.handoff.is_some() => return Err("a message can hand a stream over only once".into()),
             CUSTODY => {
-                let to = name("to").map_err(|error| error.to_string())?;
+                let to = name("to")?;
                 if !may_hold(to) {
-                    return Err(format!("{to:?} is a witness or may not speak for this stream; see the key registry"));
+                    return Err(format!("the key registry has no {to:?} that may hold this stream"));
                 }
                 self.deeds.handoff = Some((time, to.into()));
             }
             OUTCOME => {
-                let outcome = name(OUTCOME).map_err(|error| error.to_string())?.to_lowercase();
+                let outcome = name(OUTCOME)?.to_lowercase();
                 self.deeds.outcome = self.deeds.outcome.take().max(Some((time, outcome)));
             }
             _ => {}
         }
-        for (name, reference) in rules.cross_references.iter().filter(|(_, reference)| reference.reads(event.kind)) {
-            let (number, text) = (|name: &str| event.numbers.get(name).copied(), event.texts.get(&*reference.field));
+        for (name, reference) in rules.cross_references.iter().filter(|(_, reference)| reference.reads(&event.kind)) {
+            let number = |name: &str| event.numbers.get(&name.to_lowercase()).copied();
+            let text = event.texts.get(&reference.field.to_lowercase());
             let missing =
                 || format!("the cross-reference {name:?} needs its `{}`", reference.numbers().join("` and `"));
             let claimed = reference.claimed(number, text.copied()).ok_or_else(missing)?;

@@ -104,6 +104,8 @@ impl Account {
         let proof = if rules.cross_references.is_empty() { conduct } else { checks };
         if [checks, conduct].iter().any(|it| it.results >= LEAST_SAMPLE && it.failure_rate() > MOST_FAILURES) {
             self.standing = Standing::Excluded;
+        } else if self.weight() == 0.0 {
+            self.standing = Standing::Probation;
         } else if proof.results - proof.failures >= rules.probation as usize {
             self.standing = Standing::Trusted;
         }
@@ -138,8 +140,11 @@ impl Trust {
     }
 
     pub fn standing(&self, actor: &str, rules: &Governance) -> Standing {
-        match self.accounts.get(actor).map_or(Standing::Probation, |account| account.standing) {
-            Standing::Probation if rules.probation == 0 => Standing::Trusted,
+        let account = self.accounts.get(actor);
+        match account.map_or(Standing::Probation, |account| account.standing) {
+            Standing::Probation if rules.probation == 0 && account.is_none_or(|it| it.weight() > 0.0) => {
+                Standing::Trusted
+            }
             standing => standing,
         }
     }
@@ -235,7 +240,7 @@ mod tests {
             ("forgotten", vec![sound(50), bad(5), sound(100)], (Trusted, 1.0)),
             ("exclusion lasts", vec![bad(20), sound(200)], (Excluded, 0.0)),
             ("lies cannot be buried", vec![checks(0..10, false), sound(500), checks(10..20, false)], (Excluded, 0.0)),
-            ("a message counts once", vec![sound(20), checks(0..10, false), checks(0..10, false)], (Trusted, 0.0)),
+            ("a message counts once", vec![sound(20), checks(0..10, false), checks(0..10, false)], (Probation, 0.0)),
             ("and may be cleared", vec![sound(20), checks(0..10, false), checks(0..10, true)], (Trusted, 1.0)),
         ];
         for (name, merits, expected) in cases {

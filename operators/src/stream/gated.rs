@@ -10,7 +10,7 @@ use crate::governance::claims::{Clash, Judgement, Ruling};
 use crate::governance::gate::{Decision, Gate, Hold, Parcel};
 use crate::governance::trust::{Check, Mark, Merit, Trust};
 use crate::record::{Kind, Subject};
-use crate::time::Time;
+use crate::time::{Time, timestamp};
 
 const DISPUTES_SHOWN: usize = 10;
 
@@ -35,7 +35,7 @@ impl Stream {
                 Decision::Hold(parcel, hold) => {
                     let why = match hold {
                         Hold::Contradicted => "another actor contradicts what it says of this stream",
-                        Hold::NoCustody => "it has not been handed this stream for that time",
+                        Hold::NoCustody => "it has no custody for that time; a handoff or `ctl assign` gives it",
                     };
                     let summary = format!("A message of {} is held, since {why}.", parcel.actor);
                     self.tell_of(around, &parcel, "held", Some(hold), summary);
@@ -45,7 +45,8 @@ impl Stream {
                 }
                 Decision::Rule((before, judgement)) => self.act_on(around, before, judgement),
                 Decision::Handoff { time, from, to, message } => {
-                    let summary = format!("{} hands the stream to {to}.", from.as_deref().unwrap_or("An operator"));
+                    let summary =
+                        format!("{} hands the stream to {to}.", message.and(from.as_deref()).unwrap_or("An operator"));
                     let body = json!({"from": from, "to": to, "message": message, "summary": summary});
                     self.tell(around, Kind::Custody, time, body);
                 }
@@ -115,6 +116,7 @@ impl Stream {
     pub(super) fn describe_gate(&self) -> Value {
         json!({
             "custodian": self.gate.custody.holder(),
+        "custodian_since": self.gate.custody.since().map(timestamp),
             "held_messages": serde_json::Map::from_iter(self.gate.held().map(|(actor, n)| (actor.to_string(), n.into()))),
             "contradicted": Vec::from_iter(self.gate.claims.contradicted().take(DISPUTES_SHOWN).map(describe)),
         })
@@ -127,12 +129,13 @@ fn describe(judgement: &Judgement) -> Value {
         let (claimed, against) = (claimed.to_json(), against.to_json());
         json!({"actor_id": other, "cross_reference": cross_reference, "claimed": claimed, "against": against, "message": message})
     };
-    let summary = match (denied_by.first_key_value(), ruling) {
-        (Some((other, clash)), Ruling::Disputed) => {
-            format!("{actor} and {other} disagree on {}, and nothing shows who is right.", clash.cross_reference)
+    let others = Vec::from_iter(denied_by.keys().cloned()).join(" and ");
+    let summary = match (denied_by.values().next(), ruling) {
+        (Some(clash), Ruling::Disputed) => {
+            format!("{actor} disagrees with {others} on {}, and nothing shows who is right.", clash.cross_reference)
         }
-        (Some((other, clash)), Ruling::Refuted) => {
-            format!("What {actor} says of {} is refuted by {other}.", clash.cross_reference)
+        (Some(clash), Ruling::Refuted) => {
+            format!("What {actor} says of {} is refuted by {others}.", clash.cross_reference)
         }
         _ => format!("What {actor} says no longer stands contradicted."),
     };

@@ -41,19 +41,19 @@ enum Doubt {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Recommendation {
-    id: String,
-    time: Time,
-    is_flagged: bool,
+struct Assessed {
+    /// As the front end gave it.
+    record: Record,
+    actor: Option<Actor>,
+    is_withheld: bool,
 }
 
 /// Empty, and free of cost, for a stream that has neither assessments nor outcomes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Dossier {
-    /// The last assessment that gave a disposition.
-    recommendation: Option<Recommendation>,
-    /// The last assessment as it would have been, if it gave none.
-    withheld: Option<Record>,
+    last: Option<Assessed>,
+    /// The id and time of the last assessment that gave a disposition, until an actor behind it comes into doubt.
+    recommendation: Option<(String, Time)>,
     symbols: Symbols,
     is_unfamiliar: bool,
     /// Each actor's latest.
@@ -122,43 +122,42 @@ impl Stream {
         }
         for number in since..around.output.records.len() {
             if around.output.records[number].kind == Kind::Assessment && around.pipeline.governance.is_some() {
-                self.take_symbol(around, number);
-                self.complete_assessment(around, number);
+                let record = around.output.records[number].clone();
+                let actor = self.authors.at(record.time);
+                self.take_symbol(around, &record, actor.clone());
+                around.output.records[number] = self.complete_assessment(around, record, actor);
             }
         }
     }
 
-    fn take_symbol(&mut self, around: &mut Surroundings, number: usize) {
+    fn take_symbol(&mut self, around: &mut Surroundings, Record { time, json, .. }: &Record, actor: Option<Actor>) {
         #[derive(Deserialize)]
         struct Named<'a> {
             symbol: &'a str,
         }
-        let Record { time, json, .. } = &around.output.records[number];
         let Ok(Named { symbol }) = serde_json::from_str(json) else { return };
         let Dossier { outcomes, symbols, .. } = &mut self.dossier;
         for outcome in outcomes.iter_mut().filter(|outcome| outcome.time < *time) {
             outcome.before.get_or_insert_with(|| symbols.clone());
         }
-        symbols.push(symbol, self.authors.at(*time));
+        symbols.push(symbol, actor);
         self.refill_basket(around);
     }
 
-    fn complete_assessment(&mut self, around: &mut Surroundings, number: usize) {
-        let doubt = self.doubt(around, around.output.records[number].time);
-        let motifs = self.motifs(around.fleet, &around.council.trust);
-        let record = &mut around.output.records[number];
+    fn complete_assessment(&mut self, around: &Surroundings, record: Record, actor: Option<Actor>) -> Record {
+        let doubt = self.doubt(around, record.time);
         let mut json: Value = serde_json::from_str(&record.json).expect("it was written here");
-        json["actor_id"] = json!(self.authors.at(record.time));
-        (json["motifs"], json["under_review"]) = (motifs, self.dossier.is_unfamiliar.into());
-        self.dossier.withheld = doubt.is_some().then(|| record.clone());
-        if let Some((doubt, actor)) = doubt {
+        (json["actor_id"], json["under_review"]) = (json!(actor), self.dossier.is_unfamiliar.into());
+        json["motifs"] = self.motifs(around.fleet, &around.council.trust);
+        if let Some((doubt, actor)) = &doubt {
             (json["disposition"], json["withheld"]) = (Value::Null, json!({"because": doubt, "actor_id": actor}));
-            json["summary"] = format!("No disposition is given, since {}.", doubt.explain(&actor)).into();
+            json["summary"] = format!("No disposition is given, since {}.", doubt.explain(actor)).into();
         } else {
-            let (id, time, is_flagged) = (record.id.clone(), record.time, self.dossier.is_unfamiliar);
-            self.dossier.recommendation = Some(Recommendation { id, time, is_flagged });
+            self.dossier.recommendation = Some((record.id.clone(), record.time));
         }
-        record.json = json.to_string();
+        let complete = Record { json: json.to_string(), ..record.clone() };
+        self.dossier.last = Some(Assessed { record, actor, is_withheld: doubt.is_some() });
+        complete
     }
 
     /// The worst that can be said of any actor whose readings it had learnt from by `time`.
@@ -216,47 +215,56 @@ impl Stream {
 
     /// Why its last recommendation should be looked at again, if that has not been said yet.
     fn new_doubt(&self, around: &Surroundings, unstable_psi: Option<f64>) -> Option<(Doubt, Option<Actor>)> {
-        let recommendation = self.dossier.recommendation.as_ref()?;
-        let doubt = self.doubt(around, Time::MAX).filter(|(doubt, _)| *doubt != Doubt::Probation);
-        let is_unfamiliar =
-            || unstable_psi.is_some() && self.members.are_unfamiliar(&around.pipeline.model, around.fleet);
-        let doubt = doubt.filter(|_| !recommendation.is_flagged).map(|(doubt, actor)| (doubt, Some(actor)));
-        doubt.or_else(|| (!self.dossier.is_unfamiliar && is_unfamiliar()).then_some((Doubt::Unfamiliar, None)))
+        let (_, time) = self.dossier.recommendation.as_ref()?;
+        let doubt = self.doubt(around, *time).filter(|(doubt, _)| *doubt != Doubt::Probation);
+        let is_newly_unfamiliar = || {
+            unstable_psi.is_some()
+                && !self.dossier.is_unfamiliar
+                && self.members.are_unfamiliar(&around.pipeline.model, around.fleet)
+        };
+        let doubt = doubt.map(|(doubt, actor)| (doubt, Some(actor)));
+        doubt.or_else(|| is_newly_unfamiliar().then_some((Doubt::Unfamiliar, None)))
     }
 
-    fn is_cleared(&self, around: &Surroundings) -> bool {
-        self.dossier.withheld.as_ref().is_some_and(|record| self.doubt(around, record.time).is_none())
+    /// Whether its last assessment would now be withheld and was not, or the other way round.
+    fn is_outdated(&self, around: &Surroundings) -> bool {
+        self.dossier
+            .last
+            .as_ref()
+            .is_some_and(|last| last.is_withheld != self.doubt(around, last.record.time).is_some())
     }
 
     /// Looking first spares a copy of a stream that a snapshot shares.
     pub fn needs_reconsidering(&self, around: &Surroundings, unstable_psi: Option<f64>) -> bool {
         self.new_doubt(around, unstable_psi).is_some()
-            || self.is_cleared(around)
+            || self.is_outdated(around)
             || self.has_outcome() && self.basket(around.pipeline, &around.council.trust) != self.dossier.basket
     }
 
     /// `unstable_psi` is the fleet's stability index, if that is past its limit.
     pub fn reconsider(&mut self, around: &mut Surroundings, unstable_psi: Option<f64>) {
         self.refill_basket(around);
-        // A cell that has finished its tests would otherwise never get its disposition.
-        if self.is_cleared(around) {
-            around.output.records.extend(self.dossier.withheld.take());
-            self.complete_assessment(around, around.output.records.len() - 1);
+        // A cell that has finished its tests gets no later assessment to put it right.
+        if self.is_outdated(around)
+            && let Some(Assessed { record, actor, .. }) = self.dossier.last.take()
+        {
+            let again = self.complete_assessment(around, record, actor);
+            around.output.records.push(again);
         }
-        let Some((doubt, actor)) = self.new_doubt(around, unstable_psi) else { return };
-        let Some(recommendation) = &mut self.dossier.recommendation else { return };
-        recommendation.is_flagged = true;
-        self.dossier.is_unfamiliar |= doubt == Doubt::Unfamiliar;
-        let subject = Subject::new(around.pipeline, &self.name, recommendation.time);
+        let (doubt, recommendation) = (self.new_doubt(around, unstable_psi), self.dossier.recommendation.clone());
+        let Some(((doubt, actor), (assessment_id, time))) = doubt.zip(recommendation) else { return };
+        match doubt {
+            Doubt::Unfamiliar => self.dossier.is_unfamiliar = true,
+            _ => self.dossier.recommendation = None,
+        }
+        let (subject, why) =
+            (Subject::new(around.pipeline, &self.name, time), doubt.explain(actor.as_deref().unwrap_or_default()));
         let body = json!({
-            "assessment_id": recommendation.id,
+            "assessment_id": assessment_id,
             "because": doubt,
             "actor_id": actor,
             "psi": unstable_psi.filter(|_| doubt == Doubt::Unfamiliar).map(rounded),
-            "summary": format!(
-                "Its last disposition should be reviewed, since {}.",
-                doubt.explain(actor.as_deref().unwrap_or_default())
-            ),
+            "summary": format!("Its last disposition should be reviewed, since {why}."),
         });
         around.output.records.push(subject.record(Kind::Review, subject.id(&name_of(doubt)), body));
     }

@@ -65,7 +65,9 @@ pub struct BatteryFrontEnd {
 impl FrontEnd for BatteryFrontEnd {
     fn push(&mut self, time: Time, values: &[f64], steps: &mut Steps) -> Option<Observation> {
         self.reports.clear();
-        self.life.rating = values.get(RATED_CAPACITY).copied().filter(|rating| *rating > 0.0).or(self.life.rating);
+        if let Some(rating) = values.get(RATED_CAPACITY).filter(|rating| **rating > 0.0) {
+            self.life.rate(*rating);
+        }
         if values[VOLTAGE].is_nan() || values[CURRENT].is_nan() {
             return None;
         }

@@ -59,7 +59,7 @@ pub struct Life {
     /// What the cycles before it lost.
     #[serde(default)]
     knee_loss: f64,
-    /// The latest rated capacity that a reading stated.
+    /// The rated capacity that readings have stated.
     #[serde(default)]
     pub rating: Option<f64>,
 }
@@ -124,9 +124,21 @@ impl Life {
         self.first_capacities.len() >= SETTLING
     }
 
+    /// The highest stands, or a seller could flatter a cell by stating a lower one.
+    pub fn rate(&mut self, rating: f64) {
+        if self.rating == Some(rating) {
+            return;
+        }
+        let rank = |rating: f64| (self.is_credible(rating), rating);
+        self.rating = self.rating.filter(|known| rank(*known) > rank(rating)).or(Some(rating));
+    }
+
+    fn is_credible(&self, rating: f64) -> bool {
+        self.first_capacity().is_some_and(|first| CREDIBLE_SHARES.contains(&(first / rating)))
+    }
+
     pub fn credible_rating(&self) -> Option<f64> {
-        self.rating
-            .filter(|rating| self.first_capacity().is_some_and(|first| CREDIBLE_SHARES.contains(&(first / rating))))
+        self.rating.filter(|rating| self.is_credible(*rating))
     }
 
     /// Its health when it was first seen.

@@ -80,6 +80,10 @@ impl Domain for Battery {
         Settings { least_silence: 30 * DAY, reorder_allowance: 2 * MINUTE, ..Settings::default() }
     }
 
+    fn assessments_need(&self) -> Option<&'static str> {
+        Some("one discharge from full to below 3.05 V, with a current that is negative meanwhile")
+    }
+
     fn reports_shifts(&self) -> bool {
         true
     }

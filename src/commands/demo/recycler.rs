@@ -126,7 +126,10 @@ impl SupplyChain {
         let handoff = json!({"type": "custody", "timestamp": timestamp(dispatched), "to": RECYCLER});
         self.send(outbox, MAKER, &cell, &json!({"events": [handoff]}))?;
 
-        let made_up = cycles(Plan { start: dispatched + time::HOUR, life: 40.0, ..plan(2 * CELLS) }, MADE_UP_CYCLES);
+        let made_up = cycles(
+            Plan { start: dispatched + time::HOUR, life: 40.0, cadence: 25 * time::SECOND, ..plan(CELLS) },
+            MADE_UP_CYCLES,
+        );
         for turn in 0..made_up.len() + TRACE_LAG {
             if let Some(cycle) = made_up.get(turn) {
                 self.send(outbox, RECYCLER, &cell, &report(cycle, PLANT))?;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use driftline_input::records::{self, Trust};
 use driftline_operators::record::{Kind, rounded};
-use driftline_operators::time::{DAY, SECOND, Time, timestamp};
+use driftline_operators::time::{DAY, SECOND, Time, rfc3339, timestamp};
 use driftline_pipelines::battery::supply::{Answer, Assessment, Census, Demand, Estimate, Forecast, HORIZON, forecast};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -58,7 +58,11 @@ impl Supply {
         let Some(now) = newest.map(|newest| self.as_of.map_or(newest, |time| time.as_microsecond())) else {
             return Err(usage(
                 format!("the files hold no assessment to go on. {}", left_out.sentence()),
-                "give what `driftline replay --pipeline battery` prints, or the assessments topic",
+                if left_out.withheld > 0 {
+                    "their `withheld` field says why; `ctl reinstate` ends a probation"
+                } else {
+                    "give what `driftline replay --pipeline battery` prints, or the assessments topic"
+                },
             ));
         };
         let report = Report { forecast: forecast(cells, self.demand, now), demand: self.demand, now, left_out };
@@ -72,6 +76,8 @@ impl Supply {
         struct Head {
             pipeline: String,
             stream: String,
+            #[serde(with = "rfc3339")]
+            time: Time,
             actor_id: Option<String>,
             capacity_ah: Option<IgnoredAny>,
             disposition: Option<IgnoredAny>,
@@ -79,11 +85,17 @@ impl Supply {
         let (mut trust, mut left_out) = (Trust::default(), LeftOut::default());
         // By actor too, as the record that excludes one may be the last line.
         let mut stretches = BTreeMap::<_, Vec<Assessment>>::new();
+        // When each cell's last word was, and whether that was withheld.
+        let mut last = BTreeMap::<_, (Time, bool)>::new();
         records::read(&self.files, |r#type, record| {
             if r#type != Kind::Assessment.name() {
                 return trust.take(r#type, record);
             }
-            let Head { pipeline, stream, actor_id, capacity_ah, disposition } = serde_json::from_slice(record)?;
+            let Head { pipeline, stream, time, actor_id, capacity_ah, disposition } = serde_json::from_slice(record)?;
+            let word = last.entry((pipeline.clone(), stream.clone())).or_insert((Time::MIN, false));
+            if time >= word.0 && self.as_of.is_none_or(|as_of| time <= as_of.as_microsecond()) {
+                *word = (time, disposition.is_none());
+            }
             if disposition.is_none() {
                 // Without a capacity it is not of a cell.
                 left_out.withheld += usize::from(capacity_ah.is_some());
@@ -101,7 +113,9 @@ impl Supply {
 
         let mut cells = BTreeMap::<_, Vec<_>>::new();
         for ((pipeline, stream, actor), assessments) in stretches {
-            if actor.is_some_and(|actor| trust.weight(&pipeline, &actor) == 0.0) {
+            if last[&(pipeline.clone(), stream.clone())].1 {
+                left_out.withheld += assessments.len();
+            } else if actor.is_some_and(|actor| trust.weight(&pipeline, &actor) == 0.0) {
                 left_out.of_excluded_actors += assessments.len();
             } else {
                 cells.entry((pipeline, stream)).or_default().extend(assessments);

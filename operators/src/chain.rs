@@ -10,7 +10,7 @@ use crate::keep;
 use crate::output::{Reason, Refusal};
 
 /// Repeats and forks can be told apart for this many of a chain's latest messages. Older ones are stale.
-const REMEMBERED_LINKS: usize = 256;
+pub const REMEMBERED_LINKS: usize = 256;
 /// For chains that their actor has left behind.
 const REMEMBERED_LINKS_OF_OLD_CHAINS: usize = 8;
 const OPEN_GAPS: usize = 64;
@@ -59,7 +59,7 @@ fn broken(link: &Link, neighbour: &str) -> Outcome {
 }
 
 impl Chain {
-    fn accept(&mut self, link: &Link) -> Outcome {
+    fn accept(&mut self, link: &Link, remembered: usize) -> Outcome {
         let outcome = if link.seq >= self.next {
             self.extend(link)
         } else if let Some(gap) = self.gaps.iter().position(|gap| gap.missing.contains(&link.seq)) {
@@ -68,7 +68,7 @@ impl Chain {
             self.compare_with_past(link)
         };
         if matches!(outcome, Outcome::Accepted | Outcome::AfterGap(_)) {
-            keep(&mut self.accepted, Known { seq: link.seq, leaf_hash: link.leaf_hash }, REMEMBERED_LINKS);
+            keep(&mut self.accepted, Known { seq: link.seq, leaf_hash: link.leaf_hash }, remembered);
         }
         if self.gaps.len() > OPEN_GAPS {
             self.gaps.remove(0);
@@ -168,14 +168,14 @@ impl Chains {
     }
 
     /// Takes a link whose signature has been verified. A refusal leaves the chain as it was.
-    pub fn accept(&mut self, actor: &str, link: &Link) -> Outcome {
+    pub fn accept(&mut self, actor: &str, link: &Link, remembered: usize) -> Outcome {
         let index = self.actors.iter().position(|(name, _)| name == actor).unwrap_or_else(|| {
             self.actors.push((actor.to_owned(), ActorChains::default()));
             self.actors.len() - 1
         });
         let ActorChains { chains, floor } = &mut self.actors[index].1;
         if let Some(chain) = chains.get_mut(&link.chain) {
-            return chain.accept(link);
+            return chain.accept(link, remembered);
         }
         if link.chain < *floor {
             let detail =
@@ -184,7 +184,7 @@ impl Chains {
         }
 
         let mut chain = Chain::default();
-        let outcome = chain.accept(link);
+        let outcome = chain.accept(link, remembered);
         if matches!(outcome, Outcome::Refused(_)) {
             return outcome;
         }
@@ -226,7 +226,7 @@ mod tests {
 
     fn last_outcome(links: impl IntoIterator<Item = Link>) -> String {
         let mut chains = Chains::default();
-        match links.into_iter().map(|link| chains.accept("a", &link)).last().unwrap() {
+        match links.into_iter().map(|link| chains.accept("a", &link, REMEMBERED_LINKS)).last().unwrap() {
             Outcome::Refused(refusal) => format!("{:?}", refusal.reason),
             other => format!("{other:?}"),
         }
@@ -265,7 +265,7 @@ mod tests {
             order.shuffle(&mut rand_chacha::ChaCha8Rng::seed_from_u64(seed));
             let (mut chains, mut seen) = (Chains::default(), std::collections::HashSet::new());
             for seq in order {
-                let outcome = chains.accept("a", &link(seq));
+                let outcome = chains.accept("a", &link(seq), REMEMBERED_LINKS);
                 assert!(!matches!(outcome, Outcome::Refused(_)));
                 assert_eq!(outcome != Outcome::Repeat, seen.insert(seq));
             }
@@ -275,7 +275,7 @@ mod tests {
     #[test]
     fn actors_have_separate_chains() {
         let mut chains = Chains::default();
-        chains.accept("a", &link(0));
-        assert_eq!(chains.accept("b", &rival(0)), Outcome::Accepted);
+        chains.accept("a", &link(0), REMEMBERED_LINKS);
+        assert_eq!(chains.accept("b", &rival(0), REMEMBERED_LINKS), Outcome::Accepted);
     }
 }

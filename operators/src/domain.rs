@@ -60,6 +60,11 @@ pub trait Domain: Send + Sync {
         None
     }
 
+    /// How many of a chain's messages can still be told as repeats or forks. Each takes 40 bytes of every stream.
+    fn remembered_links(&self) -> usize {
+        crate::chain::REMEMBERED_LINKS
+    }
+
     /// What a pipeline has unless its config says otherwise.
     fn settings(&self) -> Settings {
         Settings::default()

@@ -233,7 +233,7 @@ impl Stream {
 
     /// Says whether the message's chain takes it.
     fn link(&mut self, around: &mut Surroundings, entry: Option<u32>, actor: &Actor, link: &Link, time: Time) -> bool {
-        let outcome = self.chains.accept(actor, link);
+        let outcome = self.chains.accept(actor, link, around.pipeline.domain.remembered_links());
         match outcome.clone() {
             Outcome::Accepted => {}
             Outcome::Repeat => around.output.tally.repeats += 1,

@@ -99,6 +99,11 @@ impl Domain for Flight {
         Some(Box::new(jamming::Jamming::default()))
     }
 
+    /// Aircraft are many, and a report that comes again so much later is of no use.
+    fn remembered_links(&self) -> usize {
+        32
+    }
+
     /// Aircraft fly out of range all the time, so one that goes quiet is retired long before that is a silence.
     fn settings(&self) -> Settings {
         Settings {

@@ -11,7 +11,7 @@ const MEMORY: u32 = 2000;
 const LEVEL_SPAN: f64 = 60.0;
 /// In usual sizes: the most that one contrast can teach.
 const CLIP: f64 = 4.0;
-/// Each recent change doubles that, up to this many times, so that what keeps happening soon becomes normal.
+/// Each recent change doubles that, up to this many times, so that what keeps happening becomes normal.
 const MOST_RECENT_CHANGES: f64 = 8.0;
 /// In values.
 const CHANGES_FADE: f64 = 400.0;

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::{Command, Output};
 
+use driftline_operators::domain::Domain;
 use driftline_operators::model::{Encoder, Model};
 use driftline_operators::time::{DAY, HOUR, Time, timestamp};
 use driftline_pipelines::generic::simulate::Machine;

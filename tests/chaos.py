@@ -3,7 +3,6 @@ run. The last line is JSON. It exits with 1 if any record was lost or repeated."
 
 import argparse
 import contextlib
-import hashlib
 import json
 import random
 import re
@@ -117,9 +116,9 @@ def seen(site: Deployment) -> Counter[str]:
         if topic == "rejected":
             return f"{topic} {parse(value)['sha256']}"
         if topic == "assessments":
-            return f"{topic} {parse(value) | dict.fromkeys(FLEET_WIDE)}"
+            return f"{topic} {json.dumps(parse(value) | dict.fromkeys(FLEET_WIDE), sort_keys=True)}"
         # So does the key that signs.
-        return f"{topic} {hashlib.sha256(SIGNATURE.sub(b'', value)).hexdigest()}"
+        return f"{topic} {SIGNATURE.sub(b'', value)!r}"
 
     values = ((topic, value) for topic in COMPARED for value in site.broker.read(site.topic(topic)))
     # Which aircraft a jamming alert has heard of depends on the order in which partitions are read.
@@ -294,6 +293,8 @@ def main() -> int:
     print("Records:", dict(Counter(identity.split()[0] for identity in expected.elements())))
     print(f"Aborted progress entries: {entries[0] - entries[1]}. Engines whose re-run differed: {diverged}.")
     print("Audit:", audit)
+    for heading, odd in [("Lost", expected - found), ("Beyond those expected", found - expected)]:
+        print(*(f"{heading}: {identity[:2000]}\n" for identity in sorted(odd)[:5]), sep="", end="")
     lost, repeated = (expected - found).total(), (found - expected).total()
     result = {"kills": arguments.kills, "records": expected.total(), "lost": lost, "repeated": repeated}
     print(json.dumps(result, separators=(",", ":")))

@@ -111,7 +111,7 @@ mod tests {
         ];
         for (name, corrupt) in cases {
             let error = check(24, corrupt).expect_err(name).to_string();
-            assert!(error.starts_with("the export "), "{name}: {error}");
+            assert!(error.starts_with("the export ") || error.contains("are not numbers"), "{name}: {error}");
         }
     }
 

@@ -125,7 +125,7 @@ impl<'a> Message<'a> {
         let array = match document.member(ROOT, "readings") {
             Some(array) if document.kind(array) == Kind::Array => array,
             None if document.member(ROOT, "events").is_some() => return Ok(Readings::default()),
-            _ => return malformed("it needs `readings`, as an array, or `events`"),
+            _ => return malformed("`readings` must be an array, unless there are only `events`"),
         };
         let count = document.elements(array).count();
         let mut readings =

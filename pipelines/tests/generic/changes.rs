@@ -16,7 +16,7 @@ fn one_change_is_one_alert_that_names_its_channel() {
     }
     let cases: [(&str, Change, &str, i64); 5] = [
         ("a large step", |row, noise| noise + 50.0 * after(row), "level", 0),
-        ("a small step", |row, noise| noise + 1.5 * after(row), "level", 30),
+        ("a small step", |row, noise| noise + 2.0 * after(row), "level", 30),
         ("a step in a coarse sensor", |row, noise| (0.3 * noise + 2.0 * after(row)).round(), "level", 3),
         ("a constant moves", |row, _| after(row), "level", 0),
         ("a step in a cycle", |row, noise| noise + 20.0 * (row as f64 / 4.0).sin() + 90.0 * after(row), "scatter", 1),

@@ -51,7 +51,7 @@ def crowd(folder: Path, aircraft: int) -> None:
 
 
 def live(folder: Path, aircraft: int) -> None:
-    """Each reading is signed, and a flight has more messages than a chain remembers."""
+    """Eight readings share a signature, and a flight still has more messages than its chain remembers."""
     with Broker(folder / "kafka") as broker, Deployment(broker, folder / "site", "flight") as site:
         registry = driftline("keygen", "--actor", "tower", "--pipeline", "flight", cwd=site.folder).stdout
         (site.folder / "keys.toml").write_text(registry)
@@ -59,7 +59,7 @@ def live(folder: Path, aircraft: int) -> None:
 
         def send(options: str, when: str) -> None:
             simulate("flight", options, table := site.folder / "feed.csv")
-            signer = ["--pipeline", "flight", "--actor", "tower", "--config", "config.toml", "--batch", "1"]
+            signer = ["--pipeline", "flight", "--actor", "tower", "--config", "config.toml", "--batch", "8"]
             subprocess.run([BINARY, "publish", *signer, table], cwd=site.folder, capture_output=True, check=True)
             site.settle(seconds=1800)
             peak, now = (engine.memory(field) / 1e6 for field in ("VmHWM", "VmRSS"))

@@ -107,7 +107,7 @@ pub fn number(cell: &str, decimal_comma: bool) -> Result<f64, String> {
             if !decimal_comma && text.len() - comma == 4 && !text.trim_start_matches('-').starts_with("0,") =>
         {
             return Err(format!(
-                "the comma in {cell:?} could mark decimals or thousands; give --decimal-comma, or save numbers without it"
+                "the comma in {cell:?} could mark decimals or thousands; for decimals give --decimal-comma, and for thousands save the numbers without it"
             ));
         }
         _ => text.replace(',', "."),

@@ -6,7 +6,7 @@ use super::TableOptions;
 use super::cells::scale;
 
 const TIME_NAMES: [&str; 5] = ["timestamp", "time_stamp", "date_time", "datetime", "time"];
-const STREAM_NAMES: [&str; 4] = ["stream", "stream_id", "station", "station_id"];
+const STREAM_NAMES: [&str; 5] = ["stream", "stream_id", "station", "station_id", "icao24"];
 
 /// A heading such as `Water Level (ft)`: the name `water_level`, and the remark `ft`.
 struct Heading {
@@ -119,6 +119,7 @@ impl Layout {
             assumptions: Vec::new(),
         };
 
+        let (mut unstated, mut is_foreign) = (Vec::new(), false);
         for channel in channels {
             let (name, named) = (channel.name, TableOptions::lookup(&options.columns, channel.name).is_some());
             let mut found = if are_declared && !named { None } else { column(name, &[name])? };
@@ -140,6 +141,7 @@ impl Layout {
                 found = only(name, &|_, heading| {
                     heading.name.ends_with(&format!("_{name}")) || heading.unit_suffix(channel).is_some()
                 })?;
+                found = found.or(only(name, &|_, heading| heading.name == name.replace('_', ""))?);
             }
             let Some(column) = found else {
                 if channel.required || named {
@@ -152,6 +154,11 @@ impl Layout {
             let unit = TableOptions::lookup(&options.units, name)
                 .or(heading.remark.as_deref())
                 .or(heading.unit_suffix(channel).filter(|_| !are_declared));
+            // A table with headings of its own may well have units of its own.
+            if unit.is_none() && standard && !are_declared {
+                unstated.push(format!("`{name}` is in {}", channel.unit));
+            }
+            is_foreign |= !standard;
             if unit.is_none() && !standard {
                 layout
                     .assumptions
@@ -160,6 +167,9 @@ impl Layout {
             layout
                 .channels
                 .push(Some((column, factor_for(unit.unwrap_or(channel.unit), channel).map_err(Mismatch::Unclear)?)));
+        }
+        if is_foreign && !unstated.is_empty() {
+            layout.assumptions.push(format!("{} (--unit)", unstated.join(", ")));
         }
         let is_read = |column| !layout.is_spare(column) || layout.channels.iter().flatten().any(|it| it.0 == column);
         let unread = (0..cells.len()).filter(|column| !is_read(*column) && !cells[*column].is_empty());

@@ -60,7 +60,10 @@ impl Corridors {
             eprintln!("Rows that could not be read: {bad_rows}; the first is {problem}");
         }
         if survey.out_of_order > 0 {
-            eprintln!("Rows left out as repeated or out of order: {}; sort the file by time", survey.out_of_order);
+            eprintln!(
+                "Rows left out as repeated or out of order: {}; sort the file by time, and name the aircraft's column with --column stream=HEADING",
+                survey.out_of_order
+            );
         }
         eprintln!("Flights: {}\nCorridors: {}", survey.flights(), corridors.len());
         Ok(())

@@ -206,6 +206,11 @@ impl Summary {
         if let Some(need) = assessments_need.filter(|_| !self.counts.contains_key("Assessments")) {
             eprintln!("Assessments: none. They need {need}");
         }
+        if self.counts.get("Rejected").and_then(|counts| counts.get("late")).is_some_and(|late| *late > readings) {
+            eprintln!(
+                "Most were late: sort the rows oldest first or, for several sensors, give --column stream=HEADING"
+            );
+        }
         self.counts.entry("Alerts").or_default();
         for (heading, counts) in self.counts {
             let counts: Vec<_> = counts.iter().map(|(kind, count)| format!("{count} {kind}")).collect();

@@ -129,3 +129,11 @@ def test_the_engine_gives_what_replay_gives_through_kills_and_retires_quietly(br
         inspect = ["inspect", "--pipeline", "flight", "--stream", "flight-0"]
         wait_for("retirement", lambda: site.command(*inspect)["status"] == "retired")
         assert feeds.bag(site.records(*feeds.RESULTS)) == expected
+
+
+def test_headings_as_opensky_writes_them_give_the_same_records():
+    table = simulate("--streams", 2, "--seconds", 5, "--event", "jump@10")
+    header, _, rows = table.partition("\n")
+    foreign = f"{header.replace('stream', 'icao24').replace('_', '')}\n{rows}"
+    assert replay(stdin=foreign) == replay(stdin=table) != []
+    assert "`altitude` is in m" in driftline("replay", "--pipeline", "flight", "-", stdin=foreign).stderr

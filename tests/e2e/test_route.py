@@ -61,3 +61,11 @@ def test_a_mistake_is_named_and_nothing_is_written(tmp_path, change, options, co
     (tmp_path / "city.toml").write_text(CITY.replace(*change))
     assert complaint in driftline("route", "city.toml", *options, cwd=tmp_path, code=2).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["city.toml"]
+
+
+def test_a_misplaced_zone_is_refused_and_a_city_is_not_overwritten(tmp_path):
+    for zone in ["centre = [500, 1900]\nradius = 200", "centre = [-0.12, 51.5]\nradius = 0.25"]:
+        (tmp_path / "own.toml").write_text(text := f"size = [2000, 1000]\n[[no_fly]]\n{zone}")
+        assert "no_fly[0]` lies outside" in driftline("route", "own.toml", cwd=tmp_path, code=2).stderr
+    assert "exists" in driftline("route", "--save-city", "own.toml", cwd=tmp_path, code=2).stderr
+    assert (tmp_path / "own.toml").read_text() == text

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::evidence::{Evidence, Sample, Sign, Symptom};
 use super::features::Sampler;
-use super::ground::Ground;
+use super::ground::{Ground, could_be_down};
 use super::manoeuvre::Manoeuvres;
 use super::screen::{LONGEST_HOP, Screen};
 use super::state::{LIMITS, State};
@@ -56,7 +56,10 @@ impl FrontEnd for FlightFrontEnd {
         let mut symptoms = screened.symptoms.into_iter().chain([wild]).flatten();
         let symptom = symptoms.clone().next();
         symptoms.by_ref().for_each(|symptom| self.note(symptom));
-        self.word = self.trouble.push(time, state.place.filter(|_| screened.has_new_position), &screened.symptoms);
+        // Where a feed does not say which aircraft are on the ground, a row of parked ones must not pass for jamming.
+        let flies = state.on_ground.is_some() || !could_be_down(&state);
+        let place = state.place.filter(|_| screened.has_new_position);
+        self.word = self.trouble.push(time, place, if flies { &screened.symptoms[..] } else { &[] });
         if let Some(motion) = state.motion().filter(|_| screened.is_news) {
             self.sampler.push(time, motion, symptom.is_some(), steps);
         }

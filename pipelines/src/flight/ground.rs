@@ -21,14 +21,18 @@ pub struct Ground {
     has_landed: bool,
 }
 
+pub fn could_be_down(state: &State) -> bool {
+    state.altitude.is_none_or(|altitude| altitude < HIGHEST_FIELD)
+        && state.speed.is_none_or(|speed| speed < FASTEST_ROLL)
+}
+
 impl Ground {
     /// Says whether it is on the ground. `fastest` is the highest speed that it has held.
     pub fn push(&mut self, state: &State, fastest: f64) -> bool {
         let is_below = |limit: f64| state.speed.is_some_and(|speed| speed < limit);
-        let is_possible = state.altitude.is_none_or(|altitude| altitude < HIGHEST_FIELD)
-            && state.speed.is_none_or(|speed| speed < FASTEST_ROLL);
         let is_level = state.climb.is_none_or(|climb| climb.abs() < 1.0);
-        let is_down = is_possible && state.on_ground.unwrap_or(fastest > AEROPLANE && is_below(TAXIING) && is_level);
+        let is_down =
+            could_be_down(state) && state.on_ground.unwrap_or(fastest > AEROPLANE && is_below(TAXIING) && is_level);
         self.since = is_down.then(|| self.since.unwrap_or(state.time));
         self.has_flown |= !is_down;
         self.has_landed = self.has_flown && self.since.is_some_and(|since| state.time - since >= LANDED_AFTER);

@@ -106,6 +106,16 @@ impl Obstacle {
         self.height.unwrap_or(f64::INFINITY)
     }
 
+    fn may_reach(&self, size: Point) -> bool {
+        let margin = self.radius.unwrap_or(0.0);
+        (0..2).all(|axis| {
+            let along = self.corners.iter().chain(&self.centre).map(|point| point[axis]);
+            let (least, most) =
+                (along.clone().fold(f64::MAX, f64::min) - margin, along.fold(f64::MIN, f64::max) + margin);
+            most > 0.0 && least < size[axis] && most - least >= 1.0
+        })
+    }
+
     fn check(&self, key: &str) -> Result<(), RouteError> {
         match (self.corners.len(), self.centre, self.radius) {
             (0, Some(_), Some(radius)) => within(&format!("{key}.radius"), radius, 0.0..=*COORDINATES.end())?,
@@ -165,6 +175,11 @@ impl City {
         within("separation.vertical", self.separation.vertical, 1.0..=1000.0)?;
         for (list, obstacles) in [("buildings", &self.buildings), ("no_fly", &self.no_fly)] {
             obstacles.iter().enumerate().try_for_each(|(index, it)| it.check(&format!("{list}[{index}]")))?;
+        }
+        // Flying through a zone that was misplaced would show no violation.
+        if let Some(index) = self.no_fly.iter().position(|zone| !zone.may_reach(self.size)) {
+            let remedy = "give it in metres east and north of the city's south-west corner, or leave it out";
+            return Err(invalid(format!("`no_fly[{index}]` lies outside the city, or is under a metre wide"), remedy));
         }
         Ok(())
     }

@@ -137,6 +137,12 @@ impl Route {
                 return Err(usage(format!("cannot write to {}", path.display()), remedy));
             }
         }
+        if let Some(path) = self.save_city.as_ref().filter(|path| path.exists()) {
+            return Err(usage(
+                format!("{} exists, and may have been edited", path.display()),
+                "give --save-city a new name",
+            ));
+        }
         if self.out.extension().is_some_and(|extension| !extension.eq_ignore_ascii_case("svg")) {
             return Err(usage("the picture is SVG", "give --out a name that ends in .svg"));
         }

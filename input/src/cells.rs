@@ -115,6 +115,16 @@ pub fn number(cell: &str, decimal_comma: bool) -> Result<f64, String> {
     finite(&plain).ok_or_else(|| format!("{cell:?} is not a number; leave the cell empty if the value is missing"))
 }
 
+/// For a file that marks its decimals with commas, where `1.143` is seldom a little over one.
+pub fn refuse_thousands_point(cell: &str) -> Result<(), String> {
+    let is_digits = |text: &str| text.bytes().all(|digit| digit.is_ascii_digit());
+    let groups = cell.trim_start_matches('-').split_once('.').filter(|(high, low)| is_digits(high) && is_digits(low));
+    if groups.is_some_and(|(high, low)| (1..=3).contains(&high.len()) && !high.starts_with('0') && low.len() == 3) {
+        return Err(format!("the point in {cell:?} could mark decimals or thousands; save numbers without it"));
+    }
+    Ok(())
+}
+
 /// What to multiply by to get from one unit to the other. A channel that has no unit takes any.
 pub fn scale(from: &str, to: &str) -> Option<f64> {
     const UNITS: [(&[&str], &str, f64); 16] = [

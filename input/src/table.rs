@@ -10,7 +10,7 @@ use driftline_operators::time::Time;
 use jiff::tz::TimeZone;
 
 use super::TableOptions;
-use super::cells::{Times, number};
+use super::cells::{Times, number, refuse_thousands_point};
 use super::header::{Layout, Mismatch, are_declared};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
@@ -28,6 +28,8 @@ pub struct Table {
     channels: &'static [Channel],
     times: Times,
     decimal_comma: bool,
+    /// A number so far has had a comma for its decimals.
+    has_decimal_comma: bool,
     options: TableOptions,
     is_first_row: bool,
     /// Then no row can be trusted.
@@ -89,6 +91,7 @@ impl Table {
                         channels,
                         times: Times::new(zone, options.time_format.clone()),
                         decimal_comma: options.decimal_comma || separator == b';',
+                        has_decimal_comma: false,
                         options: options.clone(),
                         is_first_row: true,
                         has_unknown_unit: false,
@@ -160,8 +163,13 @@ impl Table {
             self.stream = check_name("stream", stream).map_err(|error| error.to_string())?.into();
         }
         self.values.clear();
+        let mut numbers = self.layout.channels.iter().flatten().map(|(column, _)| cell(*column));
+        self.has_decimal_comma |= self.decimal_comma && numbers.any(|cell| cell.rfind(',') > cell.rfind('.'));
         for (place, channel) in self.layout.channels.iter().zip(self.channels) {
             let value = place.map_or(Ok(f64::NAN), |(column, scale)| {
+                if self.has_decimal_comma {
+                    refuse_thousands_point(cell(column))?;
+                }
                 number(cell(column), self.decimal_comma).map(|value| value * scale)
             });
             let value = value.and_then(|value| if value.is_infinite() { Err("too large".into()) } else { Ok(value) });

@@ -231,3 +231,13 @@ def test_the_bearing_is_flagged_days_before_it_fails_and_not_while_it_is_sound(s
     records = replay(shared / "data/generic/ims_bearing/test2_mean_abs.csv")
     first = next(record for record in records if record["type"] == "alert")
     assert first["channel"] == "0" and "2004-02-15T05:12" < first["time"] < "2004-02-17T14:22"
+
+
+def test_a_point_for_thousands_among_decimal_commas_is_not_read_as_a_decimal():
+    def rejected(*cells):
+        rows = "".join(f"2024-01-01T00:0{minute}:00Z;{cell}\n" for minute, cell in enumerate(cells))
+        done = driftline("replay", "--pipeline", "generic", "--stream", "pump", "-", stdin="time;flow\n" + rows)
+        return [parse(line)["origin"]["line"] for line in done.stdout.splitlines()]
+
+    assert rejected("990,5", "1.024", "1.030,5") == [3]
+    assert rejected("0.99", "1.024", "1.03") == []

@@ -144,17 +144,20 @@ impl Chains {
         self.actors.iter_mut().flat_map(|(_, actor)| actor.chains.values_mut()).for_each(Chain::shrink);
     }
 
+    fn chain_of(&self, actor: &str, link: &Link) -> Option<&Chain> {
+        let (_, own) = self.actors.iter().find(|(name, _)| name == actor)?;
+        own.chains.get(&link.chain)
+    }
+
     /// Whether this chain has forked exactly once. A cloned device forks at every message, and that is one offence.
     pub fn has_one_fork(&self, actor: &str, link: &Link) -> bool {
-        let own = self.actors.iter().find(|(name, _)| name == actor);
-        own.and_then(|(_, own)| own.chains.get(&link.chain)).is_some_and(|chain| chain.forks.len() == 1)
+        self.chain_of(actor, link).is_some_and(|chain| chain.forks.len() == 1)
     }
 
     /// Whether the message is one that it remembers.
     pub fn has_seen(&self, actor: &str, link: &Link) -> bool {
-        let own = self.actors.iter().find(|(name, _)| name == actor);
-        let chain = own.and_then(|(_, own)| own.chains.get(&link.chain));
-        chain.is_some_and(|chain| chain.accepted.iter().any(|known| known.leaf_hash == link.leaf_hash))
+        self.chain_of(actor, link)
+            .is_some_and(|chain| chain.accepted.iter().any(|known| known.leaf_hash == link.leaf_hash))
     }
 
     /// Each actor's newest chain.

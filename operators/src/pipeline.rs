@@ -47,6 +47,10 @@ impl Pipeline {
         self.domain.profile()
     }
 
+    pub fn has_cross_references(&self) -> bool {
+        self.governance.as_ref().is_some_and(|rules| !rules.cross_references.is_empty())
+    }
+
     pub fn channel_names(&self) -> Vec<&'static str> {
         self.profile().channels.iter().map(|channel| channel.name).collect()
     }

@@ -231,14 +231,14 @@ impl Cause {
                 match (state, suspect) {
                     (AlertState::Resolved, _) => format!("No longer unusual for this stream: {reading}."),
                     // These tests have no other value to expect.
+                    (_, Some(Fault::Replay)) => {
+                        "The latest readings fail the replay test: they repeat earlier ones.".into()
+                    }
                     (_, Some(Fault::Flatline)) if expected == observed => {
                         format!("The latest readings fail the flatline test: {channel} stays at {observed}.")
                     }
-                    (_, Some(fault)) if expected == observed && fault != Fault::Replay => {
+                    (_, Some(fault)) if expected == observed => {
                         format!("The latest readings of {channel} fail the {} test.", name_of(fault))
-                    }
-                    (_, Some(Fault::Replay)) => {
-                        "The latest readings fail the replay test: they repeat earlier ones.".into()
                     }
                     (_, Some(fault)) => format!("The latest readings fail the {} test; now {reading}.", name_of(fault)),
                     (_, None) => format!("The {reading}, {score:.1} standard deviations from normal."),

@@ -196,13 +196,16 @@ impl Stream {
             return self.reject(around, entry, refusal);
         }
         let time = readings.times.first().copied().unwrap_or(around.wall_time);
-        let Some(((actor, link), rules)) = signed.clone().zip(around.pipeline.governance.as_ref()) else {
-            if signed.is_none_or(|(actor, link)| self.link(around, entry, &actor, &link, time)) {
-                self.count(around, entry, partition, leaf, problem);
-                deeds.outcome.into_iter().for_each(|(time, name)| self.report_outcome(around, None, time, name));
-                self.take_readings(around, entry, &readings, ready);
+        let (actor, link, rules) = match (signed, &around.pipeline.governance) {
+            (Some((actor, link)), Some(rules)) => (actor, link, rules),
+            (signed, _) => {
+                if signed.is_none_or(|(actor, link)| self.link(around, entry, &actor, &link, time)) {
+                    self.count(around, entry, partition, leaf, problem);
+                    deeds.outcome.into_iter().for_each(|(time, name)| self.report_outcome(around, None, time, name));
+                    self.take_readings(around, entry, &readings, ready);
+                }
+                return;
             }
-            return;
         };
 
         if is_witness {

@@ -10,6 +10,10 @@ pub const HOUR: Time = 60 * MINUTE;
 pub const DAY: Time = 24 * HOUR;
 pub const YEAR: Time = 365 * DAY + 6 * HOUR;
 
+pub fn seconds(span: Time) -> f64 {
+    span as f64 / SECOND as f64
+}
+
 /// The wall clock.
 pub fn now() -> Time {
     jiff::Timestamp::now().as_microsecond()

@@ -4,6 +4,7 @@ pub mod battery;
 mod check;
 pub mod flight;
 pub mod generic;
+mod quantile;
 pub mod reference;
 pub mod route;
 pub mod tide;

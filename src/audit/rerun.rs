@@ -60,7 +60,6 @@ pub fn rerun(
 struct Feeder<'a> {
     export: &'a Export,
     focus: Option<&'a About>,
-
     /// With the hash that it stands for.
     bundle: Option<(String, Bundle)>,
     inputs: BTreeMap<(String, i32), Messages>,
@@ -107,9 +106,9 @@ impl Feeder<'_> {
             let span = entry.spans.get(topic).cloned().unwrap_or_default();
             let mut feed = span.feed();
             // Trust and the fleet views come from all of a pipeline's streams.
-            let has_references = pipeline.governance.as_ref().is_some_and(|rules| !rules.cross_references.is_empty());
-            let is_entangled =
-                pipeline.domain.assessments_need().is_some() || has_references || pipeline.domain.overseer().is_some();
+            let is_entangled = pipeline.domain.assessments_need().is_some()
+                || pipeline.has_cross_references()
+                || pipeline.domain.overseer().is_some();
             let wants_all =
                 self.focus.is_none_or(|focus| is_entangled && focus.pipeline.as_ref() == Some(&pipeline.name));
             for (source, (start, end)) in (0..).zip(span.offsets).filter(|(_, (start, end))| start < end) {

@@ -77,8 +77,7 @@ impl Replay {
         }
         assumptions.iter().for_each(|assumption| eprintln!("Assumed: {assumption}"));
         let pipeline = &bundle.setup.pipelines[0];
-        let has_references = pipeline.governance.as_ref().is_some_and(|rules| !rules.cross_references.is_empty());
-        if has_references && self.keys.is_none() {
+        if pipeline.has_cross_references() && self.keys.is_none() {
             eprintln!("Assumed: all is true: cross-references need signatures (--keys)");
         } else if self.config.is_none() && bundle.setup.registry.actors().len() > 1 {
             eprintln!("Assumed: there are no cross-references (--config)");

@@ -147,10 +147,6 @@ struct Party {
 pub struct Claims(BTreeMap<Actor, Party>);
 
 impl Claims {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     /// Whether a claim of this actor's stands contradicted.
     pub fn block(&self, actor: &str) -> bool {
         self.0

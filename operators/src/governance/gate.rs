@@ -104,9 +104,7 @@ impl Gate {
         }
         match self.objection(&parcel) {
             Some(hold) => {
-                let queue = self.held.entry(parcel.actor.clone()).or_default();
-                queue.size += parcel.size();
-                queue.parcels.push_back(parcel.clone());
+                self.hold(parcel.clone());
                 decisions.push(Decision::Hold(parcel, hold));
             }
             None => {
@@ -141,6 +139,12 @@ impl Gate {
     pub fn assign(&mut self, time: Time, to: Actor, decisions: &mut Vec<Decision>) {
         decisions.push(Decision::Handoff { time, from: self.custody.hand_over(time, to.clone()), to, message: None });
         self.release_what_is_free(decisions);
+    }
+
+    fn hold(&mut self, parcel: Parcel) {
+        let queue = self.held.entry(parcel.actor.clone()).or_default();
+        queue.size += parcel.size();
+        queue.parcels.push_back(parcel);
     }
 
     fn follow(&mut self, revised: Vec<Revised>, decisions: &mut Vec<Decision>) {
@@ -182,14 +186,12 @@ impl Gate {
             let free = gate.held.iter().filter(|entry| is_free(gate, entry));
             free.min_by_key(|(_, queue)| queue.parcels[0].time()).map(|(actor, _)| actor.clone())
         };
-        while let Some((actor, Queue { parcels, .. })) = oldest(self).and_then(|actor| self.held.remove_entry(&actor)) {
+        while let Some(Queue { parcels, .. }) = oldest(self).and_then(|actor| self.held.remove(&actor)) {
             for parcel in parcels {
                 if self.has_custody(&parcel) {
                     self.let_through(parcel, Decision::Release, decisions);
                 } else {
-                    let queue = self.held.entry(actor.clone()).or_default();
-                    queue.size += parcel.size();
-                    queue.parcels.push_back(parcel);
+                    self.hold(parcel);
                 }
             }
         }

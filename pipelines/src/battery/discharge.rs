@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sample::Sample;
 use super::seconds;
-use super::statistics::{median, quantile};
+use crate::quantile::{median, quantile};
 
 /// Capacity is counted down to this voltage under load.
 pub const EMPTY_VOLTS: f64 = 2.7;

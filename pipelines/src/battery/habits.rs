@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::discharge::Discharge;
 use super::seconds;
-use super::statistics::median;
+use crate::quantile::median;
 
 const DISCHARGES_KEPT: usize = 9;
 

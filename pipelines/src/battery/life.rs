@@ -10,7 +10,7 @@ use driftline_operators::time::Time;
 use serde::{Deserialize, Serialize};
 
 use super::discharge::Conditions;
-use super::statistics::median;
+use crate::quantile::median;
 
 /// The share of its rated or first capacity at which a cell's first life ends.
 pub const END_OF_LIFE: f64 = 0.8;

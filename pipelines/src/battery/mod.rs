@@ -27,7 +27,7 @@ use std::sync::Arc;
 use driftline_operators::domain::{Channel, Domain, FrontEnd, Profile, Verifier};
 use driftline_operators::pipeline::Settings;
 use driftline_operators::stored::StoredError;
-use driftline_operators::time::{DAY, MINUTE, SECOND, Time};
+use driftline_operators::time::{DAY, MINUTE, seconds};
 
 pub const PROFILE: Profile = Profile {
     channels: &[
@@ -87,8 +87,4 @@ impl Domain for Battery {
     fn reports_shifts(&self) -> bool {
         true
     }
-}
-
-fn seconds(span: Time) -> f64 {
-    span as f64 / SECOND as f64
 }

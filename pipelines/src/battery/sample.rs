@@ -6,7 +6,7 @@ use driftline_operators::keep;
 use driftline_operators::time::{MINUTE, Time};
 use serde::{Deserialize, Serialize};
 
-use super::statistics::median;
+use crate::quantile::median;
 
 /// Over a longer time between readings, anything may have happened to the cell.
 pub const GAP: Time = 5 * MINUTE;

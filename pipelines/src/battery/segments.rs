@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::discharge::{Discharge, EMPTY_VOLTS, NEARLY_EMPTY_VOLTS, Outset};
 use super::sample::{GAP, Phase, Sample, Scales};
 use super::seconds;
-use super::statistics::median;
+use crate::quantile::median;
 
 /// The voltage of a hold is read each time that the current has fallen to this share of the last time's.
 const TAPER_STEP: f64 = 0.92;

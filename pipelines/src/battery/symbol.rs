@@ -6,7 +6,7 @@ use driftline_operators::keep;
 use serde::{Deserialize, Serialize};
 
 use super::discharge::Conditions;
-use super::statistics::median;
+use crate::quantile::median;
 
 const CYCLES_KEPT: usize = 20;
 

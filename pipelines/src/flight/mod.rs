@@ -20,7 +20,7 @@ use std::sync::Arc;
 use driftline_operators::domain::{Channel, Domain, FrontEnd, Overseer, Profile, Verifier};
 use driftline_operators::pipeline::Settings;
 use driftline_operators::stored::{self, StoredError};
-use driftline_operators::time::{DAY, MINUTE, SECOND, Time};
+use driftline_operators::time::{DAY, MINUTE, SECOND, Time, seconds};
 
 use self::front_end::FlightFrontEnd;
 
@@ -113,8 +113,4 @@ impl Domain for Flight {
             ..Settings::default()
         }
     }
-}
-
-fn seconds(span: Time) -> f64 {
-    span as f64 / SECOND as f64
 }

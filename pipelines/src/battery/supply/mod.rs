@@ -14,7 +14,7 @@ use serde::Serialize;
 pub use self::history::Assessment;
 use self::history::{Fade, History};
 use super::assessment::{Disposition, LEAST_FOR_REUSE};
-use super::statistics::{median, quantile};
+use crate::quantile::{median, quantile};
 
 const FUTURES: usize = 400;
 /// Standard deviations of the logarithm of a cell's time to go. Cells that are used alike stray from the curve alike,

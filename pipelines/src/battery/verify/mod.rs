@@ -77,7 +77,7 @@ impl Verifier for BatteryVerifier {
             |minute: &Minute| Drive { seconds: seconds(PROFILE.step), current: minute.rate, voltage: minute.voltage };
         let pieces = minutes.chunk_by(|_, next| !next.follows_pause).flat_map(|run| run.chunks(PIECE_STEPS));
         let circuits = pieces.filter_map(|piece| fit_circuit(&piece.iter().map(drive).collect::<Vec<_>>()));
-        let misfit = super::statistics::quantile(circuits.map(|circuit| circuit.misfit_volts), 0.75);
+        let misfit = crate::quantile::quantile(circuits.map(|circuit| circuit.misfit_volts), 0.75);
         let failed = if misfit.is_none_or(|volts| volts <= WORST_CIRCUIT_MISFIT) { vec![] } else { vec!["fit"] };
 
         let most = |of: fn(&Minute) -> f64| minutes.iter().map(of).fold(f64::MIN, f64::max);

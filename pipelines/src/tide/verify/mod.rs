@@ -218,9 +218,7 @@ fn rms(values: impl Iterator<Item = f64>) -> f64 {
 
 /// Leaves out NaN. Zero for no values.
 fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<f64> = values.filter(|value| !value.is_nan()).collect();
-    values.sort_by(f64::total_cmp);
-    values.get(values.len() / 2).copied().unwrap_or(0.0)
+    crate::quantile::median(values.filter(|value| !value.is_nan())).unwrap_or(0.0)
 }
 
 fn rounded(value: f64) -> f64 {

@@ -90,6 +90,8 @@ def test_a_new_chemistry_trips_the_index_is_mined_and_has_its_recommendations_fl
         after = site.command("ctl", "fleet", "--pipeline", "battery")
         assert after["psi"] > 0.25
         wait_for("a proposal", lambda: [record for record in audit("proposal") if record["cause"] == "stability"])
+        # Reviews come with the next sweep, which may be after the proposal.
+        wait_for("the reviews", lambda: len(audit("review")) >= len(new))
         assert {(review["stream"], review["because"]) for review in audit("review")} == {
             (cell, "unfamiliar") for cell in new
         }

@@ -55,8 +55,8 @@ impl Publisher {
     }
 
     /// Gives a message once the stream has a whole batch.
-    pub fn push(&mut self, stream: &Arc<str>, time: Time, values: &[f64]) -> Result<Option<Message>> {
-        let waiting = self.waiting.entry(stream.clone()).or_default();
+    pub fn push(&mut self, stream: &str, time: Time, values: &[f64]) -> Result<Option<Message>> {
+        let waiting = self.waiting.entry(stream.into()).or_default();
         waiting.push(Reading { channels: self.channels, time, values: values.into() });
         let batch = (waiting.len() >= self.batch).then(|| std::mem::take(waiting));
         batch.map(|batch| self.seal_readings(stream, &batch)).transpose()

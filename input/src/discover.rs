@@ -100,21 +100,20 @@ fn columns_of(path: &Path, options: &TableOptions) -> Result<Vec<Column>> {
 }
 
 fn columns_of_table(lines: &mut Lines, is_pipe: bool, options: &TableOptions) -> Result<Vec<Column>> {
-    let table = Files { paths: &[], channels: &[], options }.find_header(lines)?;
+    let mut table = Files { paths: &[], channels: &[], options }.find_header(lines)?;
     let column = |(place, heading)| (place, Column { heading, ..Column::default() });
     let mut columns: Vec<_> = table.spare_headings().into_iter().map(column).collect();
     let is_empty = |column: &Column| column.numbers + column.texts == 0 && !column.heading.is_empty();
     let mut rows = 0;
     // A sensor may start late, so a file is read on while any column is empty. A pipe cannot be, and is trusted.
     while (rows < PATIENCE || !is_pipe && columns.iter().any(|(_, column)| is_empty(column))) && lines.advance()? {
-        let text = String::from_utf8_lossy(lines.line());
-        let cells = table.cells(&text);
+        let cells = table.cells(lines.line());
         rows += 1;
         for (place, column) in &mut columns {
             // A comma that could mean two things is still part of a number, and reading it says what to do.
-            match cells.get(*place).map(|cell| number(cell, true)) {
-                Some(Ok(value)) if !value.is_nan() => column.numbers += 1,
-                Some(Err(_)) => column.texts += 1,
+            match number(cells.get(*place), true) {
+                Ok(value) if !value.is_nan() => column.numbers += 1,
+                Err(_) => column.texts += 1,
                 _ => {}
             }
         }

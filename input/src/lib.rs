@@ -5,6 +5,7 @@ mod discover;
 mod header;
 mod lines;
 pub mod records;
+mod split;
 mod table;
 mod usage;
 

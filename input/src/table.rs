@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use driftline_client::{MAX_MESSAGE_BYTES, check_name};
 use driftline_operators::domain::Channel;
@@ -12,17 +11,18 @@ use jiff::tz::TimeZone;
 use super::TableOptions;
 use super::cells::{Times, number, refuse_thousands_point};
 use super::header::{Layout, Mismatch, are_declared};
+use super::split::Cells;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 
 pub struct Row<'a> {
-    pub stream: &'a Arc<str>,
+    pub stream: &'a str,
     pub time: Time,
     pub values: &'a [f64],
 }
 
 pub struct Table {
-    separator: u8,
+    cells: Cells,
     header: Vec<u8>,
     layout: Layout,
     channels: &'static [Channel],
@@ -35,29 +35,8 @@ pub struct Table {
     /// Then no row can be trusted.
     pub has_unknown_unit: bool,
     /// That of the last row.
-    stream: Arc<str>,
+    stream: String,
     values: Vec<f64>,
-}
-
-fn split(line: &str, separator: u8) -> Vec<Cow<'_, str>> {
-    if !line.contains('"') {
-        return line.split(char::from(separator)).map(|cell| cell.trim().into()).collect();
-    }
-    let (mut reader, mut rest) = (csv_core::ReaderBuilder::new().delimiter(separator).build(), line.as_bytes());
-    let (mut cells, mut cell, mut length) = (Vec::new(), vec![0; line.len()], 0);
-    loop {
-        let (result, read, written) = reader.read_field(rest, &mut cell[length..]);
-        (rest, length) = (&rest[read..], length + written);
-        match result {
-            csv_core::ReadFieldResult::InputEmpty => {}
-            csv_core::ReadFieldResult::Field { .. } => {
-                let text = String::from_utf8_lossy(&cell[..std::mem::take(&mut length)]);
-                // A space after the separator hides the opening quote from the parser.
-                cells.push(text.trim().trim_matches('"').to_owned().into());
-            }
-            _ => return cells,
-        }
-    }
 }
 
 /// A heading that stands twice is `flow` and then `flow.1`, as in a data frame.
@@ -75,9 +54,11 @@ fn numbered(mut headings: Vec<Cow<'_, str>>) -> Vec<Cow<'_, str>> {
 impl Table {
     /// The table that `line` is the header of.
     pub fn begin(line: &[u8], channels: &'static [Channel], options: &TableOptions) -> Result<Self, Mismatch> {
-        let (text, mut mismatch) = (String::from_utf8_lossy(line), Mismatch::NoTime);
-        for separator in SEPARATORS {
-            let cells = split(&text, separator);
+        let mut mismatch = Mismatch::NoTime;
+        for separator in SEPARATORS.into_iter().filter(|separator| line.contains(separator)) {
+            let mut splitter = Cells::new(separator);
+            splitter.split(line);
+            let cells = Vec::from_iter(splitter.iter().map(Cow::from));
             let cells = if are_declared(channels) { numbered(cells) } else { cells };
             match Layout::find(&cells.iter().map(AsRef::as_ref).collect::<Vec<_>>(), channels, options) {
                 // With no channel to miss, a header that was not split at all could pass for one time column.
@@ -85,7 +66,7 @@ impl Table {
                 Ok(layout) => {
                     let zone = options.time_zone.clone().or(layout.states_utc.then_some(TimeZone::UTC));
                     return Ok(Self {
-                        separator,
+                        cells: splitter,
                         header: line.to_vec(),
                         layout,
                         channels,
@@ -106,14 +87,16 @@ impl Table {
         Err(mismatch)
     }
 
-    pub fn cells<'a>(&self, line: &'a str) -> Vec<Cow<'a, str>> {
-        split(line, self.separator)
+    pub fn cells(&mut self, line: &[u8]) -> &Cells {
+        self.cells.split(line);
+        &self.cells
     }
 
     /// The columns that hold neither the time nor the stream.
-    pub fn spare_headings(&self) -> Vec<(usize, String)> {
-        let header = String::from_utf8_lossy(&self.header);
-        let headings = numbered(self.cells(&header)).into_iter().map(Cow::into_owned).enumerate();
+    pub fn spare_headings(&mut self) -> Vec<(usize, String)> {
+        self.cells.split(&self.header);
+        let headings =
+            numbered(self.cells.iter().map(Cow::from).collect()).into_iter().map(Cow::into_owned).enumerate();
         headings.filter(|(column, _)| self.layout.is_spare(*column)).collect()
     }
 
@@ -131,9 +114,8 @@ impl Table {
         if line.len() > MAX_MESSAGE_BYTES {
             return Err(format!("the line is longer than {MAX_MESSAGE_BYTES} bytes"));
         }
-        let text = String::from_utf8_lossy(line);
-        let cells = split(&text, self.separator);
-        let filled = cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
+        self.cells.split(line);
+        let (cells, filled) = (&self.cells, self.cells.filled());
         if filled == 0 || line == self.header || line.starts_with(b"#") && filled < self.layout.width {
             return Ok(None);
         }
@@ -143,7 +125,7 @@ impl Table {
                 self.layout.width
             ));
         }
-        let cell = |column: usize| cells.get(column).map_or("", AsRef::as_ref);
+        let cell = |column: usize| cells.get(column);
         if std::mem::take(&mut self.is_first_row) && !cells.iter().any(|cell| cell.starts_with(char::is_numeric)) {
             let read = self.layout.read_units(cell, self.channels, &self.options);
             self.has_unknown_unit = read.is_err();
@@ -160,7 +142,7 @@ impl Table {
             if stream.contains(char::REPLACEMENT_CHARACTER) {
                 return Err("the stream's name is not UTF-8; save the file as UTF-8".into());
             }
-            self.stream = check_name("stream", stream).map_err(|error| error.to_string())?.into();
+            check_name("stream", stream).map_err(|error| error.to_string())?.clone_into(&mut self.stream);
         }
         self.values.clear();
         let mut numbers = self.layout.channels.iter().flatten().map(|(column, _)| cell(*column));

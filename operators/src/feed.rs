@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use driftline_client::Rows;
 use serde::{Deserialize, Serialize};
 
 use crate::order::Order;
@@ -21,9 +22,17 @@ pub enum Content {
     /// The entry's bytes are a JSON message.
     Message,
     /// A table's row, already parsed.
-    Row { stream: Arc<str>, time: Time, values: Range<usize> },
+    Row(Row),
     /// A row that could not be parsed, and why.
-    BadRow(String),
+    BadRow(Box<str>),
+}
+
+/// The ranges are in its feed's names and values.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Row {
+    time: Time,
+    stream: Range<u32>,
+    values: Range<u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,6 +54,7 @@ pub struct Feed {
     pub is_full: bool,
     #[serde(with = "serde_bytes")]
     bytes: Vec<u8>,
+    names: String,
     values: Vec<f64>,
 }
 
@@ -53,10 +63,14 @@ impl Feed {
         self.push(origin, bytes, Content::Message);
     }
 
-    pub fn push_row(&mut self, origin: Origin, bytes: &[u8], stream: Arc<str>, time: Time, row: &[f64]) {
-        let values = self.values.len()..self.values.len() + row.len();
+    pub fn push_row(&mut self, origin: Origin, bytes: &[u8], stream: &str, time: Time, row: &[f64]) {
+        if !self.names.ends_with(stream) {
+            self.names.push_str(stream);
+        }
         self.values.extend_from_slice(row);
-        self.push(origin, bytes, Content::Row { stream, time, values });
+        let last = |count: usize, all: usize| (all - count) as u32..all as u32;
+        let (stream, values) = (last(stream.len(), self.names.len()), last(row.len(), self.values.len()));
+        self.push(origin, bytes, Content::Row(Row { time, stream, values }));
     }
 
     pub fn push(&mut self, origin: Origin, bytes: &[u8], content: Content) {
@@ -68,8 +82,19 @@ impl Feed {
         &self.bytes[entry.bytes.clone()]
     }
 
-    pub fn values(&self, range: &Range<usize>) -> &[f64] {
-        &self.values[range.clone()]
+    /// Its stream, and its one reading.
+    pub fn row<'a>(&'a self, Row { time, stream, values }: &'a Row) -> (&'a str, Rows<'a>) {
+        let span = |range: &Range<u32>| range.start as usize..range.end as usize;
+        (&self.names[span(stream)], Rows { times: std::slice::from_ref(time), values: &self.values[span(values)] })
+    }
+
+    /// Leaves an empty feed with room for as much again, which spares the copying as it grows.
+    pub fn take(&mut self) -> Self {
+        fn like<Item>(full: &[Item]) -> Vec<Item> {
+            Vec::with_capacity(full.len() * 9 / 8)
+        }
+        let (entries, bytes, values) = (like(&self.entries), like(&self.bytes), like(&self.values));
+        std::mem::replace(self, Self { entries, bytes, values, ..Self::default() })
     }
 
     pub fn byte_count(&self) -> usize {
@@ -87,6 +112,7 @@ impl Feed {
             first: entries.start,
             behind: self.behind.clone(),
             is_full: self.is_full,
+            names: self.names.clone(),
             values: self.values.clone(),
             ..Self::default()
         };

@@ -31,6 +31,7 @@ pub mod reorder;
 pub mod resample;
 pub mod shard;
 pub mod shift;
+mod shipment;
 pub mod stored;
 pub mod stream;
 pub mod time;

@@ -105,6 +105,8 @@ pub struct Tally {
     pub attesting: Duration,
     pub encoding: Duration,
     pub analysing: Duration,
+    /// The signatures' part of `attesting`.
+    pub verifying: Duration,
 }
 
 impl std::ops::AddAssign for Tally {
@@ -120,6 +122,7 @@ impl std::ops::AddAssign for Tally {
         self.attesting += other.attesting;
         self.encoding += other.encoding;
         self.analysing += other.analysing;
+        self.verifying += other.verifying;
     }
 }
 

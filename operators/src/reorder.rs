@@ -9,7 +9,7 @@
 
 use std::collections::VecDeque;
 
-use driftline_client::Readings;
+use driftline_client::{Readings, Rows};
 use serde::{Deserialize, Serialize};
 
 use crate::cadence::Cadence;
@@ -55,13 +55,7 @@ pub struct Reorder {
 
 impl Reorder {
     /// Takes one message's readings, and appends to `ready` all that can go on.
-    pub fn deliver(
-        &mut self,
-        readings: &Readings,
-        wall_time: Time,
-        allowance: Time,
-        ready: &mut Readings,
-    ) -> Vec<Dropped> {
+    pub fn deliver(&mut self, readings: Rows, wall_time: Time, allowance: Time, ready: &mut Readings) -> Vec<Dropped> {
         self.deliveries += 1;
         let (before, mut dropped) = (self.last, Vec::new());
         for (time, values) in readings.iter() {
@@ -199,7 +193,7 @@ mod tests {
         for minutes in messages {
             let times = minutes.iter().map(|minute| minute * MINUTE).collect();
             let readings = Readings { times, values: minutes.iter().map(|minute| *minute as f64).collect() };
-            dropped.extend(reorder.deliver(&readings, wall_time, 30 * MINUTE, &mut ready));
+            dropped.extend(reorder.deliver(readings.rows(), wall_time, 30 * MINUTE, &mut ready));
         }
         assert!(ready.iter().all(|(time, values)| time == values[0] as Time * MINUTE));
         (

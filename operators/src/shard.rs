@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use driftline_client::Readings;
 use foldhash::HashMap;
 
-use crate::admit::Delivery;
 use crate::council::Council;
 use crate::feed::Input;
 use crate::fleet::{Contribution, FleetView};
@@ -18,6 +17,7 @@ use crate::neighbours::Testimony;
 use crate::output::{Output, Reason, Rejection};
 use crate::pipeline::Pipeline;
 use crate::record::{Kind, Record};
+use crate::shipment::{Delivery, Shipment};
 use crate::stream::{Due, Stream, Surroundings};
 use crate::time::Time;
 
@@ -146,22 +146,12 @@ impl Shard {
         Ok(())
     }
 
-    pub fn refuse_new_streams(&self, deliveries: &mut Vec<Delivery>, output: &mut Output) {
-        let refusal = Reason::TooManyStreams.because("the pipeline takes no new streams; raise its `max_streams`");
-        let new = deliveries.extract_if(.., |delivery| !self.slots.contains_key(&delivery.stream));
-        output.rejections.extend(new.map(|Delivery { entry, stream, .. }| Rejection {
-            entry: Some(entry),
-            stream: Some(stream),
-            refusal: refusal.clone(),
-        }));
-    }
-
     /// Does all of an epoch that follows its orders. `number` is the pipeline's.
     pub fn run(
         &mut self,
         input: &Input,
         number: usize,
-        mut deliveries: Vec<Delivery>,
+        mut shipments: Vec<Shipment>,
         output: &mut Output,
     ) -> Result<(), ModelError> {
         // The epochs that restore a snapshot have no feeds, and must leave it as it was.
@@ -172,8 +162,10 @@ impl Shard {
         if reconsiders {
             self.review_gates(wall_time, output);
         }
-        deliveries.sort_by_key(|delivery| delivery.entry);
-        deliveries.into_iter().for_each(|delivery| self.deliver(delivery, output));
+        shipments.sort_by_key(Shipment::first_entry);
+        for shipment in shipments {
+            shipment.unload(|delivery| self.deliver(delivery, feed.is_full, wall_time, output));
+        }
         if input.last {
             for Resident { stream, ready, .. } in &mut self.residents {
                 Arc::make_mut(stream).flush(ready);
@@ -199,11 +191,16 @@ impl Shard {
         Ok(())
     }
 
-    fn deliver(&mut self, delivery: Delivery, output: &mut Output) {
-        let slot = self.slot(&delivery.stream, delivery.wall_time);
+    fn deliver(&mut self, delivery: Delivery, is_full: bool, wall_time: Time, output: &mut Output) {
+        if is_full && !self.slots.contains_key(delivery.stream) {
+            let refusal = Reason::TooManyStreams.because("the pipeline takes no new streams; raise its `max_streams`");
+            let (entry, stream) = (Some(delivery.entry), Some(delivery.stream.into()));
+            return output.rejections.push(Rejection { entry, stream, refusal });
+        }
+        let slot = self.slot(delivery.stream, wall_time);
         let Resident { stream, ready, .. } = &mut self.residents[slot];
         let (was_idle, was_settled) = (ready.times.is_empty(), stream.inputs.is_settled());
-        Arc::make_mut(stream).accept(surroundings!(self, delivery.wall_time, output), delivery, ready);
+        Arc::make_mut(stream).accept(surroundings!(self, wall_time, output), delivery, ready);
         if was_settled && !stream.inputs.is_settled() {
             self.heard.push(slot);
         }

@@ -6,13 +6,13 @@ mod standing;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use driftline_client::{Digest, Link, Readings};
+use driftline_client::{Digest, Link, Readings, Rows};
 use serde::{Deserialize, Serialize};
 use serde_bytes::{ByteBuf, Bytes};
 use serde_json::json;
 
 use self::standing::Dossier;
-use crate::admit::Delivery;
+
 use crate::chain::{Chains, Outcome};
 use crate::council::Council;
 use crate::domain::FrontEnd;
@@ -29,6 +29,7 @@ use crate::output::{Output, Reason, Refusal, Rejection};
 use crate::pipeline::Pipeline;
 use crate::record::{Closure, Kind, Record, Subject};
 use crate::reorder::{Dropped, Reorder};
+use crate::shipment::{Delivery, Provenance};
 use crate::stored::{self, StoredError};
 use crate::time::{DAY, HOUR, Time, timestamp};
 
@@ -188,7 +189,8 @@ impl Stream {
 
     /// Takes a message, and appends to `ready` the readings that can go on to the monitor.
     pub fn accept(&mut self, around: &mut Surroundings, delivery: Delivery, ready: &mut Readings) {
-        let Delivery { entry, partition, signed, is_witness, leaf, mut readings, said, .. } = delivery;
+        let Delivery { entry, partition, mut readings, provenance, .. } = delivery;
+        let Provenance { signed, is_witness, leaf, said } = provenance;
         let (entry, Said { mut deeds, claims, mut problem }) =
             (Some(entry), said.map(|said| *said).unwrap_or_default());
         if matches!(self.life, Life::Quarantined) {
@@ -202,21 +204,21 @@ impl Stream {
                 if signed.is_none_or(|(actor, link)| self.link(around, entry, &actor, &link, time)) {
                     self.count(around, entry, partition, leaf, problem);
                     deeds.outcome.into_iter().for_each(|(time, name)| self.report_outcome(around, None, time, name));
-                    self.take_readings(around, entry, &readings, ready);
+                    self.take_readings(around, entry, readings, ready);
                 }
                 return;
             }
         };
 
         if is_witness {
-            readings = Readings::default();
+            readings = Rows::default();
             problem = deeds.handoff.take().map(|_| "a witness cannot hand a stream over".into()).or(problem);
         }
         // Nobody could hand the stream on before then.
         if deeds.handoff.take_if(|(time, _)| *time > around.wall_time + DAY).is_some() {
             problem = Some("a \"custody\" event was left out: it lies over a day ahead; check its `timestamp`".into());
         }
-        let parcel = Parcel { actor, message: Hex(link.leaf_hash), readings, deeds };
+        let parcel = Parcel { actor, message: Hex(link.leaf_hash), readings: readings.into(), deeds };
         // Before its chain takes it, so that it can be sent again.
         if self.gate.is_full_for(&parcel) && !self.chains.has_seen(&parcel.actor, &link) {
             let detail = format!(
@@ -277,13 +279,7 @@ impl Stream {
         around.output.tally.messages += 1;
     }
 
-    fn take_readings(
-        &mut self,
-        around: &mut Surroundings,
-        entry: Option<u32>,
-        readings: &Readings,
-        ready: &mut Readings,
-    ) {
+    fn take_readings(&mut self, around: &mut Surroundings, entry: Option<u32>, readings: Rows, ready: &mut Readings) {
         let (pipeline, wall_time) = (around.pipeline, around.wall_time);
         if matches!(self.life, Life::Retired) {
             self.start_monitor(pipeline);
@@ -293,11 +289,12 @@ impl Stream {
         let mut accepted = readings.times.len();
         if !self.is_muted(wall_time) {
             let dropped = self.reorder.deliver(readings, wall_time, pipeline.settings.reorder_allowance, ready);
-            let (earlier, own): (Vec<_>, Vec<_>) = dropped.into_iter().partition(|reading| reading.was_held);
-            accepted -= own.len();
-            for (entry, dropped) in [(entry, &own), (None, &earlier)] {
-                if let Some(first) = dropped.first() {
-                    self.reject(around, entry, refusal_of(first, dropped.len()));
+            for (entry, was_held) in [(entry, false), (None, true)] {
+                let mut alike = dropped.iter().filter(|reading| reading.was_held == was_held);
+                if let Some(first) = alike.next() {
+                    let count = 1 + alike.count();
+                    accepted -= if was_held { 0 } else { count };
+                    self.reject(around, entry, refusal_of(first, count));
                 }
             }
         }

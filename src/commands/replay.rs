@@ -118,14 +118,14 @@ impl Replay {
                 if matches!(item, Item::Message) { (submitted / 8).clamp(8, EPOCH_ENTRIES) } else { EPOCH_ENTRIES };
             if feed.entries.len() >= most || feed.byte_count() >= EPOCH_BYTES || neighbours > 0 && runs_far {
                 submitted += feed.entries.len();
-                submit(std::mem::take(&mut feed), false)?;
+                submit(feed.take(), false)?;
                 began = None;
             }
             match item {
                 Item::Message => feed.push_message(origin, line),
                 _ if self.keys.is_some() => return Err(usage("a table holds no signatures", "leave out --keys")),
-                Item::Row(row) => feed.push_row(origin, line, row.stream.clone(), row.time, row.values),
-                Item::BadRow(problem) => feed.push(origin, line, Content::BadRow(problem)),
+                Item::Row(row) => feed.push_row(origin, line, row.stream, row.time, row.values),
+                Item::BadRow(problem) => feed.push(origin, line, Content::BadRow(problem.into())),
             }
             Ok(())
         });
@@ -197,11 +197,11 @@ impl Summary {
     }
 
     fn print(mut self, began: Instant, assessments_need: Option<&str>) {
-        let Tally { readings, streams, repeats, attesting, encoding, analysing, .. } = self.tally;
+        let Tally { readings, streams, repeats, attesting, verifying, encoding, analysing, .. } = self.tally;
         let plural = if streams == 1 { "" } else { "s" };
         let repeats = if repeats > 0 { format!("; {repeats} repeated messages dropped") } else { String::new() };
         eprintln!("Read {readings} readings of {streams} stream{plural} in {:.2?}{repeats}", began.elapsed());
-        tracing::debug!(?attesting, ?encoding, ?analysing, "time in workers");
+        tracing::debug!(?attesting, ?verifying, ?encoding, ?analysing, "time in workers");
         if let Some(need) = assessments_need.filter(|_| !self.counts.contains_key("Assessments")) {
             eprintln!("Assessments: none. They need {need}");
         }

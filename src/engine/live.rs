@@ -22,6 +22,8 @@ use crate::kafka::{Catalogue, Source, Span, Topic};
 const LEAST_GATHERING: Duration = Duration::from_millis(25);
 const EPOCH_MESSAGES: usize = 16_384;
 const EPOCH_BYTES: usize = 8 << 20;
+/// One stream's messages go through one worker, one after another, and all others in their epoch wait for that.
+const BYTES_OF_ONE_STREAM: usize = 256 << 10;
 /// So that a sender that makes up a name for each message cannot use memory without end.
 const MOST_STREAMS: u64 = 250_000;
 /// How long to wait for a message when there is, and is not, something in hand.
@@ -99,7 +101,7 @@ impl<'a> Gatherer<'a> {
                 return self.cut(None, true);
             } else if self.is_full() && self.term.schedule.lock().holds_up_backlog(Instant::now()) {
                 std::thread::sleep(BUSY_POLL);
-            } else if is_ripe || self.is_full() || self.sweep_is_due() {
+            } else if is_ripe || self.has_no_room() || self.sweep_is_due() {
                 self.cut(None, false)?;
             } else if let Ok(request) = requests.try_recv() {
                 self.take(request)?;
@@ -114,13 +116,17 @@ impl<'a> Gatherer<'a> {
         self.source.haul.messages >= EPOCH_MESSAGES || self.source.haul.bytes >= EPOCH_BYTES
     }
 
+    fn has_no_room(&self) -> bool {
+        self.is_full() || self.source.haul.leader.lead >= BYTES_OF_ONE_STREAM
+    }
+
     fn sweep_is_due(&self) -> bool {
         self.last_sweep.is_none_or(|swept| swept.elapsed() >= HEARTBEAT)
     }
 
     fn gather(&mut self) -> Result<()> {
         let mut timeout = if self.source.haul.messages > 0 { BUSY_POLL } else { IDLE_POLL };
-        while !self.is_full() && self.source.poll(timeout)? {
+        while !self.has_no_room() && self.source.poll(timeout)? {
             timeout = Duration::ZERO;
         }
         Ok(())

@@ -28,7 +28,8 @@ const TUNING: [(&str, &str); 8] = [
     ("socket.nagle.disable", "true"),
     ("fetch.wait.max.ms", "100"),
     ("fetch.queue.backoff.ms", "5"),
-    ("queued.max.messages.kbytes", "16384"),
+    // Every partition waits behind what has been fetched ahead.
+    ("queued.max.messages.kbytes", "1024"),
 ];
 
 /// These come after them, since results depend on them.

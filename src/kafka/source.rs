@@ -36,6 +36,28 @@ pub struct Haul {
     /// Runs of messages that have the same Kafka timestamp, in milliseconds.
     pub appended: Vec<(i64, u64)>,
     pub began: Option<Instant>,
+    pub leader: Leader,
+}
+
+/// Finds a key that has most of the bytes, if any does, by Boyer and Moore's vote.
+#[derive(Default)]
+pub struct Leader {
+    key: Vec<u8>,
+    /// At most its bytes, and at least what it has over all others together.
+    pub lead: usize,
+}
+
+impl Leader {
+    fn count(&mut self, key: &[u8], bytes: usize) {
+        if key == self.key {
+            self.lead += bytes;
+        } else {
+            if bytes > self.lead {
+                key.clone_into(&mut self.key);
+            }
+            self.lead = self.lead.abs_diff(bytes);
+        }
+    }
 }
 
 pub struct Source {
@@ -81,6 +103,7 @@ impl Source {
         haul.feeds[number].push_message(Origin { source: partition, position: offset }, bytes);
         (haul.messages, haul.bytes) = (haul.messages + 1, haul.bytes + bytes.len());
         haul.began.get_or_insert_with(Instant::now);
+        message.key().inspect(|key| haul.leader.count(key, bytes.len()));
         match (message.timestamp().to_millis(), haul.appended.last_mut()) {
             (Some(time), Some((last, count))) if *last == time => *count += 1,
             (time, _) => haul.appended.extend(time.map(|time| (time, 1))),
@@ -119,8 +142,9 @@ impl Source {
 
     /// Entries come in the order of their origins, whichever order they were fetched in.
     pub fn cut(&mut self, sweep: bool) -> (Haul, Spans) {
-        let empty = Haul { feeds: vec![Feed::default(); self.inputs.len()], ..Haul::default() };
-        let (mut haul, mut spans) = (std::mem::replace(&mut self.haul, empty), Spans::new());
+        let (mut haul, mut spans) = (std::mem::take(&mut self.haul), Spans::new());
+        self.haul.feeds = std::mem::take(&mut haul.feeds);
+        haul.feeds = self.haul.feeds.iter_mut().map(Feed::take).collect();
         let in_doubt = self.surveyed.elapsed() > SURVEY_LIFE;
         for (input, feed) in self.inputs.iter_mut().zip(&mut haul.feeds) {
             feed.entries.sort_by_key(|entry| entry.origin);

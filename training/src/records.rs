@@ -119,7 +119,7 @@ impl Recordings {
                         "give signed messages, or leave out --trust and --keys",
                     ));
                 }
-                Item::Row(row) => streams.entry(row.stream.clone()).or_default().push(row.time, row.values, 1.0),
+                Item::Row(row) => streams.entry(row.stream.into()).or_default().push(row.time, row.values, 1.0),
                 Item::BadRow(_) => refused += 1,
             }
             Ok(())

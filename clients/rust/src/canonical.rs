@@ -1,8 +1,6 @@
 //! The RFC 8785 canonical form of a parsed document.
 
-use std::cmp::Ordering;
-
-use crate::json::{Document, Index, Kind, ROOT, Tape};
+use crate::json::{Document, Index, Kind, ROOT, Tape, utf16_rank};
 use crate::{FormatError, malformed};
 
 /// The RFC 8785 form of any JSON text. Repeated keys and integers past 2^53 are refused.
@@ -15,8 +13,8 @@ pub fn canonicalize(json: &[u8]) -> Result<Vec<u8>, FormatError> {
 #[derive(Debug, Default)]
 pub(crate) struct Writer {
     bytes: Vec<u8>,
-    /// The sorted keys of every object that is being written, outermost first.
-    keys: Vec<Index>,
+    /// The sorted keys of every object that is being written, outermost first, each after its lead.
+    keys: Vec<(u32, Index)>,
 }
 
 impl Writer {
@@ -48,17 +46,17 @@ impl Writer {
 
     fn object(&mut self, document: Document, index: Index, omitted: &[&str]) -> Result<(), FormatError> {
         let first = self.keys.len();
-        self.keys.extend(document.keys(index));
-        self.keys[first..].sort_unstable_by(|a, b| utf16_order(document.text(*a), document.text(*b)));
+        self.keys.extend(document.keys(index).map(|key| (document.lead(key), key)));
+        let ranks = |key: Index| document.bytes(key).iter().copied().map(utf16_rank);
+        let order = |a: &(u32, Index), b: &(u32, Index)| a.0.cmp(&b.0).then_with(|| ranks(a.1).cmp(ranks(b.1)));
+        self.keys[first..].sort_unstable_by(order);
         self.bytes.push(b'{');
-        let mut previous = None;
         for position in first..self.keys.len() {
-            let key = self.keys[position];
-            let name = document.text(key);
-            if previous.replace(name) == Some(name) {
-                return malformed(format!("the key \"{name:.64}\" appears twice in one object"));
+            let (_, key) = self.keys[position];
+            if position > first && order(&self.keys[position - 1], &self.keys[position]).is_eq() {
+                return malformed(format!("the key \"{:.64}\" appears twice in one object", document.text(key)));
             }
-            if !omitted.contains(&name) {
+            if !omitted.iter().any(|name| document.is(key, name)) {
                 self.string(document, key);
                 self.bytes.push(b':');
                 self.value(document, key + 1, &[])?;
@@ -76,14 +74,13 @@ impl Writer {
     }
 
     fn string(&mut self, document: Document, index: Index) {
-        let text = document.text(index);
         if document.kind(index) == Kind::Text {
             self.bytes.push(b'"');
-            self.bytes.extend_from_slice(text.as_bytes());
+            self.bytes.extend_from_slice(document.bytes(index));
             self.bytes.push(b'"');
         } else {
             // serde_json escapes exactly the characters that the RFC does, in the same way.
-            serde_json::to_writer(&mut self.bytes, text).expect("writing to memory");
+            serde_json::to_writer(&mut self.bytes, document.text(index)).expect("writing to memory");
         }
     }
 
@@ -110,10 +107,4 @@ fn is_canonical_decimal(number: &str) -> bool {
         && !magnitude.iter().any(|byte| matches!(byte, b'e' | b'E'))
         && !magnitude.starts_with(b"0.000000")
         && number != "-0"
-}
-
-/// UTF-8 bytes sort as UTF-16 units do, except that U+E000 to U+FFFF (lead bytes EE and EF) come after the rest.
-fn utf16_order(left: &str, right: &str) -> Ordering {
-    let rank = |byte: u8| u16::from(byte) + if matches!(byte, 0xEE | 0xEF) { 0x100 } else { 0 };
-    left.bytes().map(rank).cmp(right.bytes().map(rank))
 }

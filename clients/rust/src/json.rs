@@ -27,6 +27,20 @@ struct Node {
     end: u32,
     /// The node after this one and all that it contains.
     next: u32,
+    /// For a key: its [`lead`].
+    lead: u32,
+}
+
+/// UTF-8 bytes sort as UTF-16 units do, except that U+E000 to U+FFFF (lead bytes EE and EF) come after the rest. This
+/// moves those two to values that UTF-8 never has.
+pub(crate) fn utf16_rank(byte: u8) -> u8 {
+    if matches!(byte, 0xEE | 0xEF) { byte + 8 } else { byte }
+}
+
+/// The first bytes of a key, as a number that sorts as they do. It tells most keys apart without their text.
+#[inline]
+fn lead(key: &[u8]) -> u32 {
+    u32::from_be_bytes(std::array::from_fn(|index| key.get(index).map_or(0, |byte| utf16_rank(*byte))))
 }
 
 #[derive(Debug, Default)]
@@ -94,7 +108,7 @@ impl Parser<'_> {
 
     fn push(&mut self, kind: Kind, start: usize, end: usize) {
         let next = self.tape.nodes.len() as u32 + 1;
-        self.tape.nodes.push(Node { kind, start: start as u32, end: end as u32, next });
+        self.tape.nodes.push(Node { kind, start: start as u32, end: end as u32, next, lead: 0 });
     }
 
     fn value(&mut self, depth: usize) -> Result<(), FormatError> {
@@ -133,7 +147,7 @@ impl Parser<'_> {
                 if self.peek_token() != Some(b'"') {
                     return self.expected("a key in double quotes");
                 }
-                self.string()?;
+                self.key()?;
                 if !self.take_token(b':') {
                     return self.expected("a colon");
                 }
@@ -144,11 +158,35 @@ impl Parser<'_> {
         Ok(())
     }
 
+    fn key(&mut self) -> Result<(), FormatError> {
+        self.string()?;
+        let key = self.tape.nodes.len() - 1;
+        self.tape.nodes[key].lead = lead(Document { source: self.source, tape: self.tape }.bytes(key as Index));
+        Ok(())
+    }
+
+    /// Stops at a quote, a backslash or a control character.
+    fn skip_plain_text(&mut self) {
+        const ONES: u64 = u64::MAX / 255;
+        // Eight bytes at a time. The lowest flag is exact, though its borrow may raise others.
+        let under = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word & (ONES << 7);
+        let equal = |word: u64, byte: u8| under(word ^ (ONES * u64::from(byte)), 1);
+        while let Some(word) = self.source.as_bytes()[self.at..].first_chunk().copied().map(u64::from_le_bytes) {
+            let flags = equal(word, b'"') | equal(word, b'\\') | under(word, b' ');
+            if flags != 0 {
+                self.at += flags.trailing_zeros() as usize / 8;
+                return;
+            }
+            self.at += 8;
+        }
+        self.skip(|byte| byte != b'"' && byte != b'\\' && byte >= b' ');
+    }
+
     fn string(&mut self) -> Result<(), FormatError> {
         let (open, mut escaped) = (self.at, false);
         self.at += 1;
         loop {
-            self.skip(|byte| byte != b'"' && byte != b'\\' && byte >= b' ');
+            self.skip_plain_text();
             if self.take(|byte| byte == b'"') {
                 break;
             }
@@ -218,9 +256,29 @@ impl<'a> Document<'a> {
 
     /// A string's contents, or any other scalar as it was written.
     pub(crate) fn text(self, index: Index) -> &'a str {
-        let node = self.node(index);
-        let buffer = if node.kind == Kind::EscapedText { &self.tape.unescaped } else { self.source };
-        &buffer[node.start as usize..node.end as usize]
+        let (buffer, span) = self.place(index);
+        &buffer[span]
+    }
+
+    pub(crate) fn bytes(self, index: Index) -> &'a [u8] {
+        let (buffer, span) = self.place(index);
+        &buffer.as_bytes()[span]
+    }
+
+    fn place(self, index: Index) -> (&'a str, std::ops::Range<usize>) {
+        let Node { kind, start, end, .. } = self.node(index);
+        (if kind == Kind::EscapedText { &self.tape.unescaped } else { self.source }, start as usize..end as usize)
+    }
+
+    pub(crate) fn lead(self, key: Index) -> u32 {
+        self.node(key).lead
+    }
+
+    /// Whether a key is `name`.
+    #[inline]
+    pub(crate) fn is(self, key: Index, name: &str) -> bool {
+        let Node { start, end, lead: own, .. } = self.node(key);
+        (end - start) as usize == name.len() && own == lead(name.as_bytes()) && self.bytes(key) == name.as_bytes()
     }
 
     pub(crate) fn string(self, index: Index) -> Option<&'a str> {
@@ -246,7 +304,8 @@ impl<'a> Document<'a> {
         std::iter::successors(inside(parent + 1), move |child| inside(self.node(child + value_offset).next))
     }
 
+    #[inline]
     pub(crate) fn member(self, object: Index, name: &str) -> Option<Index> {
-        self.keys(object).find(|key| self.text(*key) == name).map(|key| key + 1)
+        self.keys(object).find(|key| self.is(*key, name)).map(|key| key + 1)
     }
 }

@@ -26,7 +26,7 @@ mod verify;
 pub use canonical::canonicalize;
 pub use event::Event;
 pub use keys::{KeyError, PublicKey, SecretKey};
-pub use message::{Decoder, Link, Message, Readings, Seal, check_name};
+pub use message::{Decoder, Link, Message, Readings, Rows, Seal, check_name};
 pub use sign::Chain;
 pub use verify::{BatchVerifier, Claim};
 

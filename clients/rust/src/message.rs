@@ -67,14 +67,40 @@ pub struct Readings {
 }
 
 impl Readings {
+    #[inline]
     pub fn push(&mut self, time: i64, values: &[f64]) {
         self.times.push(time);
         self.values.extend_from_slice(values);
     }
 
+    #[inline]
+    pub fn rows(&self) -> Rows<'_> {
+        Rows { times: &self.times, values: &self.values }
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (i64, &[f64])> {
+        self.rows().iter()
+    }
+}
+
+/// [`Readings`] that are borrowed.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rows<'a> {
+    pub times: &'a [i64],
+    pub values: &'a [f64],
+}
+
+impl<'a> Rows<'a> {
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = (i64, &'a [f64])> {
         let width = self.values.len().checked_div(self.times.len()).unwrap_or(0);
         self.times.iter().enumerate().map(move |(row, time)| (*time, &self.values[row * width..][..width]))
+    }
+}
+
+impl From<Rows<'_>> for Readings {
+    fn from(rows: Rows) -> Self {
+        Self { times: rows.times.into(), values: rows.values.into() }
     }
 }
 
@@ -121,15 +147,20 @@ impl<'a> Message<'a> {
 
     /// The values of `channels` in each reading. Other keys are signed, but not read.
     pub fn readings(&self, channels: &[&str]) -> Result<Readings, FormatError> {
+        let mut readings = Readings::default();
+        self.read_into(channels, &mut readings).map(|()| readings)
+    }
+
+    /// As [`Message::readings`], in place of what `readings` held, whose memory it uses again.
+    pub fn read_into(&self, channels: &[&str], readings: &mut Readings) -> Result<(), FormatError> {
+        readings.times.clear();
+        readings.values.clear();
         let document = self.document;
         let array = match document.member(ROOT, "readings") {
             Some(array) if document.kind(array) == Kind::Array => array,
-            None if document.member(ROOT, "events").is_some() => return Ok(Readings::default()),
+            None if document.member(ROOT, "events").is_some() => return Ok(()),
             _ => return malformed("`readings` must be an array, unless there are only `events`"),
         };
-        let count = document.elements(array).count();
-        let mut readings =
-            Readings { times: Vec::with_capacity(count), values: Vec::with_capacity(count * channels.len()) };
         let mut names_a_channel = false;
         for (position, reading) in document.elements(array).enumerate() {
             let refuse = |problem: &str| malformed(format!("`readings[{position}]`: {problem}"));
@@ -157,10 +188,10 @@ impl<'a> Message<'a> {
             };
             readings.times.push(time.as_microsecond());
         }
-        if count > 0 && !names_a_channel {
+        if !readings.times.is_empty() && !names_a_channel {
             return malformed(format!("no reading has any of this pipeline's channels: {}", channels.join(", ")));
         }
-        Ok(readings)
+        Ok(())
     }
 
     /// The events whose `type` is wanted. Anything else in `events` is signed, but not read.
@@ -182,7 +213,7 @@ impl<'a> Message<'a> {
 
     fn integer(&self, field: &str) -> Result<u64, FormatError> {
         // 41 and 41.0 have one canonical form, so they must mean the same.
-        let whole = |number: &f64| number.fract() == 0.0 && (0.0..=LARGEST_INTEGER as f64).contains(number);
+        let whole = |number: &f64| (0.0..=LARGEST_INTEGER as f64).contains(number) && *number as u64 as f64 == *number;
         self.field(field, "a whole number from 0 to 2^53", |value| {
             Some(self.document.number(value).filter(whole)? as u64)
         })

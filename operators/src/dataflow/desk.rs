@@ -4,7 +4,6 @@ use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
 use super::fleet::Generation;
-use crate::admit::Delivery;
 use crate::council::News;
 use crate::feed::Epoch;
 use crate::fleet::{Contribution, FleetChange};
@@ -13,6 +12,7 @@ use crate::order::Order;
 use crate::output::Output;
 use crate::pipeline::{Pipeline, Setup};
 use crate::shard::Shard;
+use crate::shipment::Shipment;
 
 /// The same on every worker. Nothing stored depends on it.
 pub fn route(key: impl Hash) -> u64 {
@@ -76,14 +76,11 @@ impl Desk {
         Ok(())
     }
 
-    /// Takes all of the epoch's deliveries for this worker, and gives their effect on the fleet views.
-    pub fn monitor(&mut self, epoch: &Epoch, mut deliveries: Vec<Delivery>) -> Vec<(Generation, Contribution)> {
+    /// Takes all of the epoch's shipments for this worker, and gives their effect on the fleet views.
+    pub fn monitor(&mut self, epoch: &Epoch, mut shipments: Vec<Shipment>) -> Vec<(Generation, Contribution)> {
         let (input, mut contributions) = (&epoch.input, std::mem::take(&mut self.withdrawn));
         for (number, (shard, output)) in self.shards.iter_mut().zip(&mut self.outputs).enumerate() {
-            let mut own = deliveries.extract_if(.., |delivery| delivery.pipeline == number).collect();
-            if input.feeds.get(number).is_some_and(|feed| feed.is_full) {
-                shard.refuse_new_streams(&mut own, output);
-            }
+            let own = shipments.extract_if(.., |shipment| shipment.pipeline == number).collect();
             // The encoder ran on every batch size when it was loaded, so no reading can cause this.
             shard.run(input, number, own, output).expect("the encoder failed");
             contributions.push((generation(shard.pipeline()), std::mem::take(&mut shard.contribution)));

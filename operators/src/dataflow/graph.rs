@@ -24,16 +24,16 @@ use timely::dataflow::{InputHandleVec, ProbeHandle, StreamVec};
 use timely::worker::Worker;
 
 use super::Options;
-use super::desk::{Desk, owner};
+use super::desk::Desk;
 use super::fleet::{self, Generation};
 use super::jobs::{self, Job};
-use crate::admit::{Admission, Delivery};
+use crate::admit::Admission;
 use crate::council::News;
 use crate::feed::Epoch;
 use crate::fleet::Contribution;
-
 use crate::output::Output;
 use crate::record::Kind;
+use crate::shipment::Shipment;
 
 /// How often a waiting worker looks whether the dataflow has been given up.
 const PATIENCE: Duration = Duration::from_millis(100);
@@ -65,8 +65,8 @@ impl Graph {
         let (admission, desk) = (Admission::new()?, graph.desk.clone());
         worker.dataflow(|scope| {
             let epochs = graph.input.to_stream(scope);
-            let deliveries = admit(epochs.clone(), admission, options.workers, desk.clone());
-            let (contributions, jobs, news) = monitor(epochs, deliveries, desk.clone());
+            let shipments = admit(epochs.clone(), admission, options.workers, desk.clone());
+            let (contributions, jobs, news) = monitor(epochs, shipments, desk.clone());
             let inbox = desk.clone();
             news.broadcast().map(move |news| inbox.borrow_mut().news.push(news)).probe_with(&graph.probe);
             jobs::dispatch(jobs, options.jobs, desk.clone()).probe_with(&graph.probe);
@@ -103,10 +103,10 @@ fn admit<'scope>(
     mut admission: Admission,
     local_workers: usize,
     desk: Shared,
-) -> Flow<'scope, Delivery> {
+) -> Flow<'scope, Shipment> {
     let (worker, workers) = (epochs.scope().index(), epochs.scope().peers());
     epochs.flat_map(move |epoch| {
-        let mut deliveries = Vec::new();
+        let mut shipments = Vec::new();
         for (number, (feed, output)) in epoch.input.feeds.iter().zip(&mut desk.borrow_mut().outputs).enumerate() {
             // The first process holds the whole feed, and each other one only its own part.
             let share = if worker < local_workers {
@@ -114,29 +114,28 @@ fn admit<'scope>(
             } else {
                 feed.share(worker % local_workers, local_workers)
             };
-            deliveries.extend(admission.admit(&epoch, number, share, output));
+            shipments.extend(admission.admit(&epoch, number, share, workers, output));
         }
-        deliveries
+        shipments.retain(|shipment| shipment.first_entry().is_some());
+        shipments
     })
 }
 
-/// Timely promises no order within a timestamp, so this waits until it has all of an epoch's deliveries.
+/// Timely promises no order within a timestamp, so this waits until it has all of an epoch's shipments.
 fn monitor<'scope>(
     epochs: Flow<'scope, Arc<Epoch>>,
-    deliveries: Flow<'scope, Delivery>,
-
+    shipments: Flow<'scope, Shipment>,
     desk: Shared,
 ) -> (Flow<'scope, Sums>, Flow<'scope, Job>, Flow<'scope, Bulletin>) {
-    let workers = epochs.scope().peers();
-    let by_stream = Exchange::new(move |delivery: &Delivery| owner(&delivery.stream, workers) as u64);
-    let monitored: Flow<_> = epochs.binary_frontier(deliveries, Local, by_stream, "Monitor", |_, _| {
+    let to_owner = Exchange::new(|shipment: &Shipment| shipment.to as u64);
+    let monitored: Flow<_> = epochs.binary_frontier(shipments, Local, to_owner, "Monitor", |_, _| {
         // A faster peer may already be sending for the next epoch.
-        let (mut begun, mut held) = (None, BTreeMap::<u64, Vec<Delivery>>::new());
-        move |(epochs, _), (deliveries, frontier), downstream| {
+        let (mut begun, mut held) = (None, BTreeMap::<u64, Vec<Shipment>>::new());
+        move |(epochs, _), (shipments, frontier), downstream| {
             epochs.for_each_stamp(|stamp, mut batches| {
                 begun = stamp.retain_least(0).zip(batches.next().and_then(Vec::pop))
             });
-            deliveries.for_each_stamp(|stamp, batches| {
+            shipments.for_each_stamp(|stamp, batches| {
                 let time = *stamp.retain_least(0).expect("data comes with a time").time();
                 batches.for_each(|batch| held.entry(time).or_default().append(batch));
             });

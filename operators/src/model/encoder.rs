@@ -56,6 +56,15 @@ pub struct Encoder {
 fn open(onnx: &[u8]) -> Result<Session, ModelError> {
     let mut builder =
         Session::builder(runtime::environment()?)?.with_intra_threads(1)?.with_intra_op_spinning(false)?;
+    #[cfg(feature = "cuda")]
+    {
+        // TF32 would round the products far more coarsely than a CPU that audits them.
+        let provider = ort::ep::CUDA::default().with_tf32(false).build().error_on_failure();
+        let help = "this build needs a GPU, and ONNX Runtime's GPU package in `onnx_runtime` or ORT_DYLIB_PATH";
+        builder = builder
+            .with_execution_providers([provider])
+            .map_err(|error| ModelError::Runtime(format!("{error}\n  help: {help}")))?;
+    }
     builder.commit_from_memory(onnx).map_err(|error| invalid(ENCODER_FILE, error))
 }
 

@@ -64,7 +64,7 @@ impl Stream {
             self.authors.note(&actor, *first);
         }
         if !readings.times.is_empty() {
-            self.take_readings(around, entry, &readings, ready);
+            self.take_readings(around, entry, readings.rows(), ready);
         }
     }
 

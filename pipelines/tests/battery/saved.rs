@@ -57,7 +57,7 @@ fn readings_that_were_held_before_there_was_a_rating_go_on_without_one() {
         governance: None,
     };
     let (mut reorder, mut ready, empty) = (Reorder::default(), Readings::default(), encode(&Reorder::default()));
-    reorder.deliver(&Readings { times: vec![0], values: vec![3.7, -1.0, 25.0] }, 0, 1, &mut ready);
+    reorder.deliver(driftline_client::Rows { times: &[0], values: &[3.7, -1.0, 25.0] }, 0, 1, &mut ready);
     let mut saved = Stream::new("cell", 0).save();
     let at = saved.windows(empty.len()).position(|part| part == empty).unwrap();
     saved.splice(at..at + empty.len(), encode(&reorder));

@@ -7,7 +7,7 @@ fn corridors(plans: impl Iterator<Item = Plan>) -> Vec<Corridor> {
     let mut survey = Survey::new(5000.0);
     for mut plan in plans {
         plan.cadence = 10 * SECOND;
-        let stream = plan.seed.to_string().into();
+        let stream = plan.seed.to_string();
         Aircraft::new(plan).for_each(|reading| survey.push(&stream, reading.time, &reading.values));
     }
     survey.corridors(5)

@@ -57,9 +57,9 @@ impl Survey {
         Self { width, markers, marks, flights: 0, watched, out_of_order: 0 }
     }
 
-    pub fn push(&mut self, stream: &Arc<str>, time: Time, values: &[f64]) {
+    pub fn push(&mut self, stream: &str, time: Time, values: &[f64]) {
         self.watched.insert(time.div_euclid(HOUR));
-        let marker = self.markers.entry(stream.clone()).or_default();
+        let marker = self.markers.entry(stream.into()).or_default();
         let is_in_order = marker.push(time, values, self.width, &mut self.flights, &mut self.marks);
         self.out_of_order += u64::from(!is_in_order);
     }

@@ -12,6 +12,7 @@ use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
 
+use super::cholesky::factorise;
 use super::surrogate::Surrogate;
 use crate::tide::shallow_water::Forcing;
 
@@ -114,7 +115,7 @@ fn solve_on(surrogate: &Surrogate, problem: &Problem, rng: &mut ChaCha8Rng) -> S
     for _ in 0..ITERATIONS {
         let (mut matrix, mut vector) = (data_matrix.clone(), data_vector.clone());
         add_priors(window, &knots, &mut matrix, &mut vector);
-        if let Some(factor) = matrix.cholesky() {
+        if let Some(factor) = factorise(matrix) {
             knots = factor.solve(&vector);
         }
     }
@@ -137,7 +138,8 @@ fn forcing_at(window: usize, knots: &DVector<f64>, hour: f64) -> Forcing {
     let mut forcing = Forcing::default();
     for (driver, range) in layout(window) {
         let position = range.start as f64 + hour / driver.knot_hours as f64;
-        *(driver.of)(&mut forcing) = range.map(|knot| knots[knot] * tent(position - knot as f64)).sum();
+        let nearby = (position as usize..range.end).take(2);
+        *(driver.of)(&mut forcing) = nearby.map(|knot| knots[knot] * tent(position - knot as f64)).sum();
     }
     forcing
 }

@@ -1,6 +1,7 @@
 //! The verdict on an episode: weather that passes its checks, weighed against the best case for a fault.
 
 mod checks;
+mod cholesky;
 mod distortion;
 mod inverse;
 mod neighbours;

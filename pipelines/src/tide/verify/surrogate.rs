@@ -55,8 +55,15 @@ impl Surrogate {
 
     /// `ζ` over each hour, from the forcing at the end of each. It is linear in the forcing.
     pub fn filtered(&self, forcing: &[Forcing]) -> Vec<f64> {
-        let at = |hour| remembered(forcing, hour).zip(&self.taps).map(|(input, tap)| input * tap).sum();
-        (0..forcing.len()).map(at).collect()
+        let mut filtered = vec![0.0; forcing.len()];
+        // Most forcing is a short pulse, so this goes from each input to the hours that remember it.
+        for (hour, forcing) in forcing.iter().enumerate().rev() {
+            for (kind, input) in inputs(forcing).into_iter().enumerate().filter(|(_, input)| *input != 0.0) {
+                let taps = self.taps.as_slice()[kind..].iter().step_by(INPUTS);
+                filtered[hour..].iter_mut().zip(taps).for_each(|(sum, tap)| *sum += input * tap);
+            }
+        }
+        filtered
     }
 
     /// `η` from `ζ`. Below the turning point the shelf has run dry.

@@ -1,0 +1,79 @@
+//! Cuts a line into cells.
+
+use std::ops::Range;
+
+/// The cells of the last line, trimmed and without their quotes.
+pub struct Cells {
+    separator: u8,
+    /// It takes far longer to make than a line does to read.
+    unquoter: csv_core::Reader,
+    unquoted: Vec<u8>,
+    text: String,
+    spans: Vec<Range<usize>>,
+}
+
+impl Cells {
+    pub fn new(separator: u8) -> Self {
+        let unquoter = csv_core::ReaderBuilder::new().delimiter(separator).build();
+        Self { separator, unquoter, unquoted: Vec::new(), text: String::new(), spans: Vec::new() }
+    }
+
+    pub fn split(&mut self, line: &[u8]) {
+        self.text.clear();
+        self.spans.clear();
+        if memchr::memchr(b'"', line).is_some() {
+            return self.split_quoted(line);
+        }
+        append(&mut self.text, line);
+        let (mut start, separator) = (0, self.separator);
+        for cell in self.text.as_bytes().split(|byte| *byte == separator) {
+            self.spans.push(narrowed(&self.text, start..start + cell.len(), char::is_whitespace));
+            start += cell.len() + 1;
+        }
+    }
+
+    fn split_quoted(&mut self, mut rest: &[u8]) {
+        self.unquoter.reset();
+        self.unquoted.resize(rest.len(), 0);
+        let mut length = 0;
+        loop {
+            let (result, read, written) = self.unquoter.read_field(rest, &mut self.unquoted[length..]);
+            (rest, length) = (&rest[read..], length + written);
+            match result {
+                csv_core::ReadFieldResult::InputEmpty => {}
+                csv_core::ReadFieldResult::Field { .. } => {
+                    let start = self.text.len();
+                    append(&mut self.text, &self.unquoted[..std::mem::take(&mut length)]);
+                    let cell = narrowed(&self.text, start..self.text.len(), char::is_whitespace);
+                    // A space after the separator hides the opening quote from the parser.
+                    self.spans.push(narrowed(&self.text, cell, |letter| letter == '"'));
+                }
+                _ => return,
+            }
+        }
+    }
+
+    /// Empty past the end of the line.
+    pub fn get(&self, column: usize) -> &str {
+        self.spans.get(column).map_or("", |span| &self.text[span.clone()])
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        (0..self.spans.len()).map(|column| self.get(column))
+    }
+
+    /// How many there are, leaving out empty ones at the end.
+    pub fn filled(&self) -> usize {
+        self.spans.iter().rposition(|span| !span.is_empty()).map_or(0, |last| last + 1)
+    }
+}
+
+fn append(text: &mut String, bytes: &[u8]) {
+    text.push_str(&encoding_rs::UTF_8.decode_without_bom_handling(bytes).0);
+}
+
+fn narrowed(text: &str, span: Range<usize>, is_spare: impl Fn(char) -> bool + Copy) -> Range<usize> {
+    let rest = text[span.clone()].trim_start_matches(is_spare);
+    let start = span.end - rest.len();
+    start..start + rest.trim_end_matches(is_spare).len()
+}

@@ -1,162 +1,133 @@
-"""Times the reference job on driftline and on Bytewax, from one Apache Kafka topic to another.
+"""Times the reference job on driftline, Flink, Bytewax and Quix Streams, from one Apache Kafka topic to another.
 
-The last line is JSON: driftline's readings per CPU-second over Bytewax's on each workload, and its p99 latency.
+Each run starts one engine, warms it up, offers it a fixed load, and then has it drain a backlog. The last line is JSON:
+for each workload, driftline's readings per CPU-second over the fastest peer's; and its worse p99 at the fixed loads.
 """
 
 import argparse
-import gc
 import json
-import os
 import statistics
 import sys
-import tempfile
-import time
-import uuid
-from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-import orjson
-from confluent_kafka import TopicPartition
 
-import workload as workloads
+import engines
+from engines import ENGINES, PEERS
 from harness.broker import Broker
-from harness.deployment import Deployment, Process
-from workload import Workload
+from trial import trial, warm_broker
+from workload import BATCHES, HISTORY, STRIDE, Shape, Window, Workload, make
 
-PARTITIONS = 4
 # Rounding may move a window that lies almost halfway between two centroids.
 LEAST_AGREEMENT = 0.999
-
-Window = tuple[str, str]
+# Readings a second, under half of what the slowest peer can do, and the strides for which they are offered.
+FIXED_LOADS = {"each": (4096, 1), "batched": (8192, 2)}
+# The strides of warm-up and of backlog. Every stride costs an engine the same, so each gets a backlog that takes it
+# several seconds. Flink's longer warm-up is for Java's compiler.
+STRIDES = {
+    "each": dict(zip(ENGINES, [(2, 30), (5, 6), (1, 3), (1, 3), (1, 4)], strict=True)),
+    "batched": dict(zip(ENGINES, [(2, 100), (5, 10), (1, 6), (1, 6), (1, 24)], strict=True)),
+}
+COLUMNS = ["per CPU-second", "per second", "p50 ms", "p99 ms", "peak MB", "start ms"]
 
 
 @dataclass
 class Run:
-    per_cpu_second: float
-    per_second: float
-    peak_megabytes: float
+    figures: dict[str, float]
     clusters: dict[Window, int]
 
 
-def deploy(broker: Broker, scratch: Path, workload: Workload, readings: str) -> Deployment:
-    site = Deployment(broker, scratch / uuid.uuid4().hex, "reference")
-    (site.folder / "keys.toml").write_text(workload.registry)
-    site.configure("pipelines.reference", topic=readings)
-    broker.create(site.topic("scores"), PARTITIONS)
-    return site
+def measure(broker: Broker, name: str, workload: Workload, engine: str, commit_seconds: float) -> Run:
+    (warm_up, backlog), (rate, offered) = STRIDES[name][engine], FIXED_LOADS[name]
+    with trial(broker, workload, engine, commit_seconds) as run:
+        run.warm_up(HISTORY + warm_up)
+        latencies = run.offer(offered, rate)
+        figures = *run.drain(backlog), *latencies, run.process.memory("VmHWM") / 1e6, 1000 * run.start_seconds
+        return Run(dict(zip(COLUMNS, figures, strict=True)), run.clusters)
 
 
-def load(broker: Broker, messages: list[tuple[str, bytes]]) -> str:
-    topic = f"readings-{uuid.uuid4().hex[:8]}"
-    broker.create(topic, PARTITIONS)
-    broker.send(topic, messages)
-    return topic
+def under_load(broker: Broker, name: str, workload: Workload, rate: float) -> tuple[float, float]:
+    warm_up, backlog = STRIDES[name]["driftline"]
+    with trial(broker, workload) as run:
+        run.warm_up(HISTORY + warm_up)
+        return run.offer(backlog, rate)
 
 
-def watch(
-    site: Deployment, process: Process, count: int, meanwhile: Callable[[], float] = lambda: 0.05
-) -> dict[Window, tuple[int, float]]:
-    """Each window's cluster, and when a read_committed consumer had it. `meanwhile` says how long a poll may wait."""
-    scores: dict[Window, tuple[int, float]] = {}
-    with closing(site.broker.consumer()) as consumer:
-        consumer.assign([TopicPartition(site.topic("scores"), partition, 0) for partition in range(PARTITIONS)])
-        while len(scores) < count:
-            if process.popen.poll() is not None:
-                raise RuntimeError(process.log())
-            messages, now = consumer.consume(10_000, meanwhile()), time.monotonic()
-            for score in (orjson.loads(message.value() or b"") for message in messages if not message.error()):
-                scores[score["stream"], score["time"]] = score["cluster"], now
-    return scores
+def compare(
+    broker: Broker, name: str, workload: Workload, chosen: list[str], rounds: int, commit_seconds: float
+) -> dict[str, dict[str, float]]:
+    """Prints a table, and gives each engine's medians."""
+    runs, least = dict[str, list[Run]](), 1.0
+    for engine in chosen * rounds:
+        runs.setdefault(engine, []).append(run := measure(broker, name, workload, engine, commit_seconds))
+        print(f"{name}, {engine}: {run.figures['per CPU-second']:,.0f} readings per CPU-second", file=sys.stderr)
+        ours = runs[chosen[0]][0].clusters
+        agreement = statistics.mean(run.clusters[window] == ours[window] for window in run.clusters.keys() & ours)
+        if (least := min(least, agreement)) < LEAST_AGREEMENT:
+            raise RuntimeError(f"{engine} puts only {agreement:.2%} of windows in the clusters that {chosen[0]} does")
+
+    medians = {
+        engine: {column: statistics.median(run.figures[column] for run in runs[engine]) for column in COLUMNS}
+        for engine in chosen
+    }
+    print(f"\nWorkload {name}: medians of {rounds}, with latency at {FIXED_LOADS[name][0]:,} readings a second")
+    print(f"{'':18}{'readings':>10}", *(f"{column:>11}" for column in COLUMNS), f"{chosen[0] + ' is':>13}")
+    for engine, figures in medians.items():
+        readings = STRIDES[name][engine][1] * STRIDE * workload.shape.streams
+        cells = (f"{figures[column]:{max(11, len(column))},.0f}" for column in COLUMNS)
+        print(f"{engine:18}{readings:10,}", *cells, f"{medians[chosen[0]][COLUMNS[0]] / figures[COLUMNS[0]]:12.2f}x")
+    print(f"Each run put at least {least:.2%} of windows in the same clusters", flush=True)
+    if "driftline" in chosen:
+        rate = medians["driftline"]["per second"] / 2
+        p50, p99 = np.median([under_load(broker, name, workload, rate) for _ in range(rounds)], axis=0)
+        print(f"driftline at half its peak, {rate:,.0f} a second: p50 {p50:.0f} ms, p99 {p99:.0f} ms", flush=True)
+    return medians
 
 
-def drain(broker: Broker, scratch: Path, workload: Workload, readings: str, engine: str) -> Run:
-    """From the process's start until the last score of a backlog can be read."""
-    with deploy(broker, scratch, workload, readings) as site:
-        arguments = broker.address, readings, site.topic("scores"), engine.endswith("streaming")
-        began, peer = time.monotonic(), [sys.executable, "-m", "bytewax.run", f"bytewax_job:build{arguments!r}"]
-        process = site.start() if engine == "driftline" else site.spawn(*peer)
-        scores = watch(site, process, len(workload.closers))
-        cpu, wall = process.cpu_seconds(), time.monotonic() - began
-        clusters = {window: cluster for window, (cluster, _) in scores.items()}
-        return Run(workload.readings / cpu, workload.readings / wall, process.memory("VmHWM") / 1e6, clusters)
+def summarise(results: dict[str, dict[str, dict[str, float]]]) -> dict[str, float]:
+    """Leaves out what the engines that ran cannot show."""
+    summary, timed = {}, {name: medians for name, medians in results.items() if "driftline" in medians}
+    for name, medians in timed.items():
+        if peers := [medians[peer]["per CPU-second"] for peer in PEERS if peer in medians]:
+            summary[name] = round(medians["driftline"]["per CPU-second"] / max(peers), 2)
+    if timed:
+        summary["p99_ms"] = round(max(medians["driftline"]["p99 ms"] for medians in timed.values()), 1)
+    return summary
 
 
-def latency(broker: Broker, scratch: Path, workload: Workload, rate: float) -> tuple[float, float]:
-    """p50 and p99 in ms at `rate` readings a second: from when a message was due, however late it was sent."""
-    readings, interval = load(broker, []), workload.readings / len(workload.messages) / rate
-    with deploy(broker, scratch, workload, readings) as site:
-        engine, producer, sent = site.start().ready(), broker.producer(), 0
-        producer.list_topics(readings)
-        began = time.monotonic() + 1
-
-        def offer() -> float:
-            nonlocal sent
-            due = max(sent, int((time.monotonic() - began) / interval))
-            for key, value in workload.messages[sent:due]:
-                producer.produce(readings, value, key.encode())
-            sent = due
-            producer.poll(0)
-            return 0.002
-
-        scores = watch(site, engine, len(workload.closers), offer)
-    delays = [read - began - workload.closers[window] * interval for window, (_, read) in scores.items()]
-    p50, p99 = 1000 * np.percentile(delays, [50, 99])
-    return p50, p99
-
-
-def warm_up(broker: Broker, scratch: Path, workload: Workload) -> None:
-    """Until Java has compiled the broker, that takes most of a core. A broker in service is long past this."""
-    for _ in range(5):
-        latency(broker, scratch, workload, workload.readings / 15)
-
-
-def compare(broker: Broker, scratch: Path, workload: Workload, engines: list[str], rounds: int) -> tuple[float, float]:
-    """Prints a table, and gives the ratio to Bytewax and the p99."""
-    readings, runs = load(broker, workload.messages), dict[str, list[Run]]()
-    for engine in engines * rounds:
-        runs.setdefault(engine, []).append(run := drain(broker, scratch, workload, readings, engine))
-        ours = runs["driftline"][0].clusters
-        agreement = statistics.mean(run.clusters.get(window) == cluster for window, cluster in ours.items())
-        if agreement < LEAST_AGREEMENT:
-            raise RuntimeError(f"{engine} puts only {agreement:.2%} of windows in driftline's clusters")
-
-    def median(engine: str, figure: str) -> float:
-        return float(statistics.median(getattr(run, figure) for run in runs[engine]))
-
-    print(f"\nWorkload {workload.name}: {workload.readings:,} readings, medians of {rounds}")
-    print(f"{'':20}{'per CPU-second':>16}{'per second':>12}{'peak MB':>9}{'driftline is':>14}")
-    ratios = {engine: median("driftline", "per_cpu_second") / median(engine, "per_cpu_second") for engine in engines}
-    for engine in engines:
-        cpu, wall, peak = (median(engine, figure) for figure in ("per_cpu_second", "per_second", "peak_megabytes"))
-        print(f"{engine:20}{cpu:16,.0f}{wall:12,.0f}{peak:9.0f}{ratios[engine]:13.2f}x")
-    rate = median("driftline", "per_second") / 2
-    p50, p99 = np.median([latency(broker, scratch, workload, rate) for _ in range(rounds)], axis=0)
-    print(f"driftline at {rate:,.0f} readings a second, exactly once: p50 {p50:.0f} ms, p99 {p99:.0f} ms", flush=True)
-    return ratios.get("bytewax", float("nan")), p99
+def some_of(known: list[str], text: str) -> list[str]:
+    if unknown := set(text.split(",")) - set(known):
+        raise argparse.ArgumentTypeError(f"{min(unknown)!r} is not one of {','.join(known)}")
+    return [name for name in known if name in text.split(",")]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="one round, without the peer that has our streaming model")
-    parser.add_argument("--alone", action="store_true", help="time only driftline")
-    parser.add_argument("--seed", type=int, default=0)
+    option = parser.add_argument
+    option("--rounds", type=int, default=3, help="interleaved runs of each engine (3)")
+    option("--quick", dest="rounds", action="store_const", const=1, help="one round")
+    option("--engines", type=lambda text: some_of(ENGINES, text), default=ENGINES, help=",".join(ENGINES))
+    option("--alone", dest="engines", action="store_const", const=["driftline"], help="time only driftline")
+    option("--workloads", type=lambda text: some_of([*BATCHES], text), default=[*BATCHES], help=",".join(BATCHES))
+    option("--commit-seconds", type=float, default=1, help="between Flink's checkpoints, and Quix's commits (1)")
+    option("--warm-seconds", type=float, default=45, help="of load on the broker before anything is timed (45)")
+    option("--streams", type=int, default=1024, help="each with its own key (1024)")
+    option("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    engines = ["driftline", "bytewax", "bytewax streaming"][: 1 if arguments.alone else 2 if arguments.quick else 3]
-    results: dict[str, tuple[float, float]] = {}
-    # Its pauses would count as the engine's latency.
-    gc.disable()
-    os.environ["KAFKA_JIT_LEVEL"] = "4"
-    with tempfile.TemporaryDirectory() as scratch, Broker(Path(scratch, "kafka")) as broker:
-        for name, steps in [("batched", 2400), ("each", 720)]:
-            workload = workloads.make(name, steps, arguments.seed)
-            if not results:
-                warm_up(broker, Path(scratch), workload)
-            results[name] = compare(broker, Path(scratch), workload, engines, 1 if arguments.quick else 3)
-    ratios = {} if arguments.alone else {name: round(ratio, 2) for name, (ratio, _) in reversed(results.items())}
-    print(json.dumps(ratios | {"p99_ms": round(max(p99 for _, p99 in results.values()), 1)}, separators=(",", ":")))
+    if arguments.rounds < 1 or arguments.streams < STRIDE:
+        parser.error(f"it needs at least 1 round and {STRIDE} streams")
+
+    engines.prepare(arguments.engines)
+    workloads = {}
+    for name in arguments.workloads:
+        strides = HISTORY + FIXED_LOADS[name][1] + sum(STRIDES[name]["driftline"])
+        workloads[name] = make(Shape(BATCHES[name], strides, arguments.streams, arguments.streams, arguments.seed))
+    with warm_broker(workloads[arguments.workloads[-1]], arguments.warm_seconds) as broker:
+        results = {
+            name: compare(broker, name, workload, arguments.engines, arguments.rounds, arguments.commit_seconds)
+            for name, workload in workloads.items()
+        }
+    print(json.dumps(summarise(results), separators=(",", ":")))
 
 
 if __name__ == "__main__":

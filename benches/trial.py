@@ -7,7 +7,7 @@ import tempfile
 import time
 from bisect import bisect
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -69,12 +69,7 @@ class Trial:
 
     def cpu_seconds(self) -> float:
         """Without Java's compiler threads, which in a long-running job would have finished."""
-        compiling = 0
-        for thread in Path(f"/proc/{self.process.popen.pid}/task").iterdir():
-            with suppress(FileNotFoundError, ProcessLookupError):
-                name, _, fields = (thread / "stat").read_text().rpartition(")")
-                compiling += sum(map(int, fields.split()[11:13])) if "CompilerThre" in name else 0
-        return self.process.cpu_seconds() - compiling / os.sysconf("SC_CLK_TCK")
+        return self.process.cpu_seconds() - self.process.cpu_seconds("CompilerThre")
 
     def warm_up(self, strides: int) -> None:
         self.site.broker.send(self.site.input, self.take(strides))

@@ -16,8 +16,8 @@ use crate::pipeline::Pipeline;
 use crate::registry::{self, Registry};
 use crate::shipment::{Delivery, Place, Provenance, Shipment};
 
-/// Signatures are checked this many at a time: enough for keys to recur, few enough to stay in the cache.
-const SIGNATURES_AT_ONCE: usize = 4096;
+/// Signatures are checked this many at a time: the more often a key recurs, the less each costs.
+const SIGNATURES_AT_ONCE: usize = 16_384;
 
 /// A signature that has yet to be checked against `untried` of its actor's keys, starting with the one at `key`.
 struct Unverified<'a> {

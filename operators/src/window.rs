@@ -81,6 +81,7 @@ impl Pool {
     }
 }
 
+#[multiversion::multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
 fn sum_rows<'a>(width: usize, rows: impl Iterator<Item = &'a [f32]>) -> Vec<f32> {
     let mut sum = vec![0.0; width];
     for row in rows {

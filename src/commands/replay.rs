@@ -24,7 +24,10 @@ use crate::storage::part::Frozen;
 /// Large, so that workers seldom wait for each other. Trust and rules change only between epochs, so messages come in
 /// smaller ones at first: an eighth of all before.
 const EPOCH_ENTRIES: usize = 65_536;
-const EPOCH_BYTES: usize = 16 << 20;
+const EPOCH_BYTES: usize = 32 << 20;
+/// Where a table gives one stream after another, an epoch grows until it has this many for the workers to share.
+const EPOCH_RUNS: usize = 16;
+const EPOCH_ENTRIES_IN_RUNS: usize = 8 * EPOCH_ENTRIES;
 /// A job sees its neighbours as the epoch leaves them, so they must not run far past it. A message's time is not known
 /// until a worker has read it, so those are counted instead.
 const EPOCH_STEPS_AMONG_NEIGHBOURS: Time = 20;
@@ -105,7 +108,7 @@ impl Replay {
             submitter.submit(Epoch { setup: bundle.setup.clone(), input }, ())
         };
         let (pipeline, mut feed, mut began) = (&bundle.setup.pipelines[0], Feed::default(), None);
-        let mut submitted = 0;
+        let (mut submitted, mut runs) = (0, Runs::default());
         let (Profile { channels, step, .. }, neighbours) = (pipeline.profile(), pipeline.neighbours.streams());
         let read = Files { paths: &self.files, channels, options: &self.tables }.read(|origin, line, item| {
             let runs_far = match &item {
@@ -114,12 +117,15 @@ impl Replay {
                 }
                 _ => feed.entries.len() >= neighbours,
             };
-            let most =
-                if matches!(item, Item::Message) { (submitted / 8).clamp(8, EPOCH_ENTRIES) } else { EPOCH_ENTRIES };
+            let most = match &item {
+                Item::Message => (submitted / 8).clamp(8, EPOCH_ENTRIES),
+                Item::Row(row) if runs.are_long(row.stream) => EPOCH_ENTRIES_IN_RUNS,
+                _ => EPOCH_ENTRIES,
+            };
             if feed.entries.len() >= most || feed.byte_count() >= EPOCH_BYTES || neighbours > 0 && runs_far {
                 submitted += feed.entries.len();
                 submit(feed.take(), false)?;
-                began = None;
+                (began, runs.in_epoch) = (None, 0);
             }
             match item {
                 Item::Message => feed.push_message(origin, line),
@@ -174,6 +180,25 @@ impl Replay {
             }
         }
         Ok(summary)
+    }
+}
+
+/// Rows in a row of one stream.
+#[derive(Default)]
+struct Runs {
+    stream: String,
+    in_all: usize,
+    in_epoch: usize,
+}
+
+impl Runs {
+    /// Takes the next row's stream, and says whether there are several streams but few in this epoch.
+    fn are_long(&mut self, stream: &str) -> bool {
+        if self.in_epoch < EPOCH_RUNS && stream != self.stream {
+            stream.clone_into(&mut self.stream);
+            (self.in_all, self.in_epoch) = (self.in_all + 1, self.in_epoch + 1);
+        }
+        self.in_all > 1 && self.in_epoch < EPOCH_RUNS
     }
 }
 

@@ -8,6 +8,7 @@ import urllib.error
 import urllib.request
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from .broker import Broker
@@ -35,9 +36,14 @@ class Process:
         if self.popen.wait(60) != 0:
             raise AssertionError(f"it did not stop cleanly:\n{self.log()}")
 
-    def cpu_seconds(self) -> float:
-        fields = Path(f"/proc/{self.popen.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    def cpu_seconds(self, threads: str = "") -> float:
+        """In all, or of the living threads that have this in their name."""
+        process, ticks = Path(f"/proc/{self.popen.pid}"), 0
+        for folder in (process / "task").iterdir() if threads else [process]:
+            with suppress(FileNotFoundError, ProcessLookupError):
+                name, _, fields = (folder / "stat").read_text().rpartition(")")
+                ticks += sum(map(int, fields.split()[11:13])) if threads in name else 0
+        return ticks / os.sysconf("SC_CLK_TCK")
 
     def memory(self, field: str = "VmRSS") -> int:
         """In bytes. `VmHWM` is the peak."""

@@ -29,11 +29,19 @@ impl Codebook {
 }
 
 /// The index of the nearest centroid, the first among equals, and the squared distance to it.
+#[multiversion::multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
 pub fn nearest(centroids: &[Vec<f32>], point: &[f32]) -> (usize, f32) {
-    let distances = centroids.iter().map(|centroid| squared_distance(centroid, point)).enumerate();
-    distances.fold((0, f32::INFINITY), |best, next| if next.1 < best.1 { next } else { best })
+    let mut best = (0, f32::INFINITY);
+    for (index, centroid) in centroids.iter().enumerate() {
+        let distance = squared_distance(centroid, point);
+        if distance < best.1 {
+            best = (index, distance);
+        }
+    }
+    best
 }
 
+#[inline(always)]
 fn squared_distance(left: &[f32], right: &[f32]) -> f32 {
     // Separate lanes let the compiler vectorise while the order of additions stays the same on every CPU.
     const LANES: usize = 16;
@@ -46,7 +54,7 @@ fn squared_distance(left: &[f32], right: &[f32]) -> f32 {
         }
     }
     let rest = left_rest.iter().zip(right_rest).map(|(left, right)| (left - right).powi(2));
-    lanes.into_iter().chain(rest).sum()
+    rest.fold(lanes.iter().sum(), |sum, square| sum + square)
 }
 
 #[cfg(test)]

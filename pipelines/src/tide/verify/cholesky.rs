@@ -1,33 +1,39 @@
 //! The factorisation that takes most of a verdict's time.
 //!
 //! It does nalgebra's arithmetic in nalgebra's order, so it gives the same bits on every CPU. It is several times as
-//! fast, as it takes four earlier columns in one pass and leaves out those that add nothing.
+//! fast, as it keeps a tile of rows in registers while all earlier columns go by.
 
+use multiversion::multiversion;
 use nalgebra::{Cholesky, DMatrix, Dyn};
 
-/// `None` unless the matrix is positive definite. Only its lower triangle is read.
+const TILE: usize = 16;
+
+/// `None` unless the matrix is positive definite. Only its lower triangle counts.
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
 pub fn factorise(mut matrix: DMatrix<f64>) -> Option<Cholesky<f64, Dyn>> {
     let size = matrix.nrows();
     for pivot in 0..size {
         let (done, rest) = matrix.as_mut_slice().split_at_mut(pivot * size);
-        let column = &mut rest[pivot..size];
-        let earlier = |number: usize| &done[number * size + pivot..][..size - pivot];
-        let mut next = (0..pivot).find(|number| earlier(*number)[0] != 0.0).unwrap_or(pivot);
-        while next + 4 <= pivot {
-            let [a, b, c, d] = [earlier(next), earlier(next + 1), earlier(next + 2), earlier(next + 3)];
-            let factors = [a[0], b[0], c[0], d[0]];
-            for row in 0..column.len() {
-                column[row] =
-                    column[row] - factors[0] * a[row] - factors[1] * b[row] - factors[2] * c[row] - factors[3] * d[row];
+        let idle = done.chunks_exact(size).take_while(|earlier| earlier[pivot] == 0.0).count();
+        let (done, column) = (done[idle * size..].chunks_exact(size), &mut rest[..size]);
+        // The top tile may reach above the diagonal, where nothing is read.
+        let mut end = size;
+        while end > pivot
+            && let Some(tile) = column[..end].last_chunk_mut::<TILE>()
+        {
+            let mut sums = *tile;
+            for earlier in done.clone() {
+                let (factor, others) = (earlier[pivot], &earlier[end - TILE..end]);
+                sums.iter_mut().zip(others).for_each(|(sum, other)| *sum -= factor * other);
             }
-            next += 4;
+            (*tile, end) = (sums, end - TILE);
         }
-        for single in (next..pivot).map(earlier) {
-            column.iter_mut().zip(single).for_each(|(entry, other)| *entry -= single[0] * other);
+        for row in pivot..end {
+            done.clone().for_each(|earlier| column[row] -= earlier[pivot] * earlier[row]);
         }
-        let root = Some(column[0]).filter(|square| *square > 0.0)?.sqrt();
-        column[0] = root;
-        column[1..].iter_mut().for_each(|entry| *entry /= root);
+        let root = Some(column[pivot]).filter(|square| *square > 0.0)?.sqrt();
+        column[pivot] = root;
+        column[pivot + 1..].iter_mut().for_each(|entry| *entry /= root);
     }
     Some(Cholesky::pack_dirty(matrix))
 }
@@ -41,7 +47,7 @@ mod tests {
     #[test]
     fn gives_what_nalgebra_gives() {
         let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(0);
-        for (size, band) in (1..40).flat_map(|size| [(size, 3), (size, size)]) {
+        for (size, band) in (1..70).flat_map(|size| [(size, 3), (size, size)]) {
             let entry =
                 |row: usize, column| if row.abs_diff(column) < band { rng.random_range(-1.0..1.0) } else { 0.0 };
             let root = DMatrix::from_fn(size, size, entry);

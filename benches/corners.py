@@ -40,19 +40,23 @@ def many_streams(broker: Broker, workloads: list[Workload], rounds: int) -> None
 def hot_stream(broker: Broker, ordinary: Workload, hot: Workload, floods: list[int], rounds: int) -> None:
     both = dataclasses.replace(ordinary, registry=ordinary.registry + hot.registry)
 
-    def measure(flood: int) -> tuple[float, float]:
+    def measure(flood: int) -> tuple[float, float, float]:
         with trial(broker, both) as run:
             run.warm_up(HISTORY)
             messages = hot.messages[: flood_strides(flood)]
             latencies = run.offer(OFFERED, RATE, pace(messages, flood / STRIDE))
             if run.process.metric("rejections_total"):
                 raise RuntimeError("messages were rejected, so the engine did not do the flood's work")
-            return latencies
+            shared = run.partitions.get(hot.messages[0][0])
+            apart = [delay for (stream, _), delay in run.delays.items() if run.partitions[stream] != shared]
+            return *latencies, float(np.percentile(apart, 99))
 
     medians = np.median([[measure(flood) for flood in [0, *floods]] for _ in range(rounds)], axis=0)
     print(f"{FEW:,} ordinary streams at {RATE:,} readings a second in all:")
-    for flood, (p50, p99) in zip([0, *floods], medians, strict=True):
-        print(f"  beside one at {flood:,} a second: p50 {p50:.0f} ms, p99 {p99:.0f} ms", flush=True)
+    for flood, (p50, p99, apart) in zip([0, *floods], medians, strict=True):
+        print(
+            f"  beside one at {flood:,} a second: p50 {p50:.0f} ms, p99 {p99:.0f} ms; in other partitions, {apart:.0f} ms"
+        )
 
 
 def flood_strides(flood: int) -> int:

@@ -34,6 +34,8 @@ def pace(messages: Messages, per_second: float) -> Schedule:
 class Trial:
     def __init__(self, site: Deployment, workload: Workload, engine: str, commit_seconds: float) -> None:
         self.site, self.workload, self.clusters = site, workload, dict[Window, int]()
+        # By stream, in the scores' topic and so in the input's; and by window, in ms, under the last load offered.
+        self.partitions, self.delays = dict[str, int | None](), dict[Window, float]()
         self.strides, self.sent = 0, WINDOW // STRIDE
         site.broker.send(site.input, workload.messages[: self.sent])
         began = time.monotonic()
@@ -59,7 +61,9 @@ class Trial:
             consumer.assign([TopicPartition(self.site.topic("scores"), number, 0) for number in range(PARTITIONS)])
             while len(arrivals) < len(awaited):
                 messages, now = consumer.consume(10_000, meanwhile()), time.monotonic()
-                for score in (orjson.loads(message.value() or b"") for message in messages if not message.error()):
+                for message in (message for message in messages if not message.error()):
+                    score = orjson.loads(message.value() or b"")
+                    self.partitions[score["stream"]] = message.partition()
                     if (window := (score["stream"], score["time"])) in awaited:
                         self.clusters[window], deadline = score["cluster"], now + PATIENCE_SECONDS
                         arrivals.setdefault(window, now)
@@ -117,8 +121,11 @@ class Trial:
         while sent < len(schedule):
             time.sleep(send_due())
         producer.flush()
-        delays = [arrival - began - (closers[window] - first) / per_second for window, arrival in arrivals.items()]
-        p50, p99 = 1000 * np.percentile(delays, [50, 99])
+        self.delays = {
+            window: 1000 * (arrival - began - (closers[window] - first) / per_second)
+            for window, arrival in arrivals.items()
+        }
+        p50, p99 = np.percentile([*self.delays.values()], [50, 99])
         return p50, p99
 
 

@@ -18,7 +18,7 @@ GAUGES = 256
 YOUNG_DAYS = 120
 # Minutes between readings, readings under a signature, and days that are timed. An hourly reading is one encoder step
 # in both pipelines.
-LOADS = [(60, 1, 40), (60, 24, 160), (6, 1, 4)]
+LOADS = [(60, 1, 40), (60, 24, 160), (6, 1, 4), (6, 24, 20)]
 
 
 def simulate(folder: Path, minutes: int, days: int, seed: int) -> int:

@@ -12,7 +12,8 @@ use crate::council::Council;
 use crate::feed::Input;
 use crate::fleet::{Contribution, FleetView};
 use crate::governance::gate::{Decision, Gate};
-use crate::model::{BATCH, Encoder, LayerState, ModelError};
+use crate::model::{BATCH, Encoder, LayerState, Manifest, ModelError};
+use crate::monitor::Monitor;
 use crate::neighbours::Testimony;
 use crate::output::{Output, Reason, Rejection};
 use crate::pipeline::Pipeline;
@@ -29,11 +30,13 @@ struct Resident {
     next: usize,
     /// Made when the first stride needs it.
     layers: Option<LayerState>,
+    /// For a rehearsal, whose week never was and must not be remembered.
+    rehearsed_layers: Option<LayerState>,
 }
 
 impl Resident {
     fn new(stream: Stream) -> Self {
-        Self { stream: Arc::new(stream), ready: Readings::default(), next: 0, layers: None }
+        Self { stream: Arc::new(stream), ready: Readings::default(), next: 0, layers: None, rehearsed_layers: None }
     }
 
     /// Says whether a stride is ready.
@@ -51,9 +54,15 @@ impl Resident {
             self.start_afresh(around.contribution).begin_again(around.pipeline, &mut around.output.records);
         };
         if has_stride != Some(true) {
-            (self.ready, self.next) = (Readings::default(), 0);
+            (self.ready, self.next, self.rehearsed_layers) = (Readings::default(), 0, None);
         }
         has_stride == Some(true)
+    }
+
+    fn layers(&mut self, manifest: &Manifest) -> &mut LayerState {
+        let is_rehearsing = self.stream.monitor().is_some_and(Monitor::is_rehearsing);
+        let layers = if is_rehearsing { &mut self.rehearsed_layers } else { &mut self.layers };
+        layers.get_or_insert_with(|| LayerState::new(manifest))
     }
 
     /// For when the monitor is replaced.
@@ -248,9 +257,7 @@ impl Shard {
             for monitor in batch.iter().filter_map(|resident| resident.stream.monitor()) {
                 steps.extend_from_slice(monitor.stride(pipeline));
             }
-            let layers = batch
-                .iter_mut()
-                .map(|resident| resident.layers.get_or_insert_with(|| LayerState::new(&pipeline.model.manifest)));
+            let layers = batch.iter_mut().map(|resident| resident.layers(&pipeline.model.manifest));
             let features = self.encoder.encode(&steps, &mut layers.collect::<Vec<_>>())?;
             encoding += began.elapsed();
 

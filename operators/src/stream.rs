@@ -411,7 +411,7 @@ impl Stream {
             "readings_held_for_reordering": self.reorder.held(),
             "chains": self.chains.describe(),
             "gate": self.describe_gate(),
-        "input": self.inputs.head(),
+            "input": self.inputs.head(),
             "monitor": monitor,
         })
     }

@@ -7,7 +7,8 @@ use driftline_client::Decoder;
 use driftline_operators::dataflow::{self, Completed, Jobs, Options, Submitter};
 use driftline_operators::feed::{Epoch, Input, Origin};
 use driftline_operators::job;
-use driftline_operators::record::Kind;
+use driftline_operators::pipeline::Pipeline;
+use driftline_operators::record::{Kind, Record};
 
 use super::About;
 use super::export::{Export, Messages};
@@ -43,10 +44,12 @@ pub fn rerun(
                 if focus.is_some() {
                     witness.see_messages(pipeline, feed, &output.rejections, is_wanted);
                 }
-                for record in output.records.iter().filter(|record| is_wanted(&record.stream)) {
-                    let solve = || job::solve(record.json.as_bytes(), |_| Some(pipeline.domain.clone()));
-                    let verdict = (record.kind == Kind::Job).then(solve).transpose().map_err(anyhow::Error::msg)?;
-                    for record in [record].into_iter().chain(&verdict) {
+                let wanted = Vec::from_iter(output.records.iter().filter(|record| is_wanted(&record.stream)));
+                let jobs = Vec::from_iter(wanted.iter().copied().filter(|record| record.kind == Kind::Job));
+                let mut verdicts = solve_all(&jobs, pipeline, workers).into_iter();
+                for record in wanted {
+                    let verdict = if record.kind == Kind::Job { verdicts.next() } else { None };
+                    for record in [record].into_iter().chain(&verdict.transpose().map_err(anyhow::Error::msg)?) {
                         records.confirm(record, number);
                         focus.inspect(|focus| witness.see_record(record, focus));
                     }
@@ -54,6 +57,16 @@ pub fn rerun(
             }
         }
         feeder.join().expect("the feeder does not panic")
+    })
+}
+
+/// Their verdicts, in the same order.
+fn solve_all(jobs: &[&Record], pipeline: &Pipeline, threads: usize) -> Vec<Result<Record, String>> {
+    let solve = |job: &&Record| job::solve(job.json.as_bytes(), |_| Some(pipeline.domain.clone()));
+    std::thread::scope(|scope| {
+        let shares = jobs.chunks(jobs.len().div_ceil(threads).max(1));
+        let solvers = Vec::from_iter(shares.map(|share| scope.spawn(move || Vec::from_iter(share.iter().map(solve)))));
+        solvers.into_iter().flat_map(|solver| solver.join().expect("a solver's panic is caught")).collect()
     })
 }
 

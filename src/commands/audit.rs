@@ -92,16 +92,16 @@ impl Audit {
         let proof = (was_rerun && focus.is_some() && findings.is_empty()).then(|| witness.prove(self.message));
         let head = log.tree.map(|tree| tree.head());
         let summary = json!({
-                   "passed": findings.is_empty() && was_rerun == reruns,
-        "problems": findings.len(),
-                   "epochs": log.epochs,
-                   "records": records.present,
-                   "rerun": was_rerun,
-        "confirmed": records.confirmed,
-                   "older_than_log": records.older,
-                   "checkpoint": head.map(|Head { size, root }| format!("{size}:{}", const_hex::encode(root.0))),
-                   "proof": proof.transpose()?,
-               });
+            "passed": findings.is_empty() && was_rerun == reruns,
+            "problems": findings.len(),
+            "epochs": log.epochs,
+            "records": records.present,
+            "rerun": was_rerun,
+            "confirmed": records.confirmed,
+            "older_than_log": records.older,
+            "checkpoint": head.map(|Head { size, root }| format!("{size}:{}", const_hex::encode(root.0))),
+            "proof": proof.transpose()?,
+        });
         writeln!(out, "{summary}").map_err(of_stdout)?;
         let remedy = "--no-rerun checks the signatures and the log alone";
         rerun

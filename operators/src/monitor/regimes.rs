@@ -42,13 +42,16 @@ impl Monitor {
         Some(Rehearsal::new(change, features, &embedding, manifest))
     }
 
+    pub fn is_rehearsing(&self) -> bool {
+        self.rehearsal.is_some()
+    }
+
     pub(super) fn finish_rehearsed_stride(&mut self, features: &[f32], manifest: &Manifest) {
         let Some(rehearsal) = &mut self.rehearsal else { return };
         let change = rehearsal.change;
         if let Some(moved) = rehearsal.finish_stride(features, manifest) {
             self.lens.rehearsed(change, moved);
-            // The encoder now remembers a week that never was.
-            self.history.rewind_to_warm_up(manifest);
+
             self.rehearsal = None;
         }
     }

@@ -116,7 +116,7 @@ impl Stream {
     pub(super) fn describe_gate(&self) -> Value {
         json!({
             "custodian": self.gate.custody.holder(),
-        "custodian_since": self.gate.custody.since().map(timestamp),
+            "custodian_since": self.gate.custody.since().map(timestamp),
             "held_messages": serde_json::Map::from_iter(self.gate.held().map(|(actor, n)| (actor.to_string(), n.into()))),
             "contradicted": Vec::from_iter(self.gate.claims.contradicted().take(DISPUTES_SHOWN).map(describe)),
         })

@@ -26,7 +26,7 @@ pub fn adopt(corpus: &Corpus, encoder: &Path, seed: u64, out: &Path) -> anyhow::
     let (width, states) = Encoder::shapes(&onnx).map_err(|error| refuse(&error))?;
     let export = Export { onnx, width, states };
     let mut manifest = folder::draft_manifest(corpus, &export);
-    let mut streamer = Streamer::new(&export.onnx, &manifest).map_err(|error| refuse(&error))?;
+    let streamer = Streamer::new(&export.onnx, &manifest).map_err(|error| refuse(&error))?;
 
     let task = Task {
         manifest: &manifest,

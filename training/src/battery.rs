@@ -25,13 +25,14 @@ const UNLOGGED_RESTS: f64 = 0.5;
 pub fn simulated_corpus(cells: usize, seed: u64) -> Corpus {
     let (mut rng, mut progress) = (ChaCha8Rng::seed_from_u64(seed), Progress::new("simulate cells", cells));
     let mut simulate = |count| -> (Vec<Steps>, Vec<Vec<u8>>) {
-        let cell = |_| {
-            progress.advance(String::new());
+        let mut cells = Vec::new();
+        while cells.len() < count {
+            let plans = (cells.len()..count).map(|_| plan_cell(&mut rng)).collect();
             // One that is too cold for its load gives up at once, and has next to no steps.
-            let mut cells = std::iter::repeat_with(|| simulate_cell(&mut rng));
-            cells.find(|(steps, _)| steps.len() >= SHORTEST_SERIES).expect("it never ends")
-        };
-        (0..count).map(cell).unzip()
+            let is_long = |(steps, _): &(Steps, _)| steps.len() >= SHORTEST_SERIES;
+            cells.extend(progress.run(plans, |cell| Some(simulate_cell(cell)).filter(is_long)));
+        }
+        cells.into_iter().unzip()
     };
     let ((held_out, held_out_stages), (training, training_stages)) = (simulate(cells / 4), simulate(cells - cells / 4));
     let labels = Labels { name: "life stages", training: training_stages, held_out: held_out_stages };
@@ -61,8 +62,13 @@ fn corpus(source: String, Split { training, held_out, weights }: Split, labels: 
     }
 }
 
-/// Its steps, and its stage of life at each.
-fn simulate_cell(rng: &mut impl Rng) -> (Steps, Vec<u8>) {
+struct Cell {
+    plan: Plan,
+    has_thermometer: bool,
+    logs_rests: bool,
+}
+
+fn plan_cell(rng: &mut impl Rng) -> Cell {
     let life = rng.random_range(60..140);
     let mut event = |what, cycles| Event { cycle: rng.random_range(2..life), cycles, what };
     let script = vec![event(Incident::Rest, 1), event(Incident::Rest, 1), event(Incident::Cold, 4)];
@@ -76,8 +82,11 @@ fn simulate_cell(rng: &mut impl Rng) -> (Steps, Vec<u8>) {
         script,
         ..Plan::new(rng.random())
     };
-    let (has_thermometer, logs_rests) = (rng.random_bool(0.7), !rng.random_bool(UNLOGGED_RESTS));
+    Cell { plan, has_thermometer: rng.random_bool(0.7), logs_rests: !rng.random_bool(UNLOGGED_RESTS) }
+}
 
+/// Its steps, and its stage of life at each.
+fn simulate_cell(Cell { plan, has_thermometer, logs_rests }: Cell) -> (Steps, Vec<u8>) {
     let (mut front_end, mut steps, mut stages) = (Battery.front_end(), Steps::default(), Vec::new());
     for mut reading in Bench::new(plan).take_while(|reading| reading.health > LAST_HEALTH) {
         if !has_thermometer {

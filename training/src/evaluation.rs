@@ -3,6 +3,7 @@
 use std::fmt;
 
 use burn::prelude::*;
+use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::learner::Learner;
@@ -32,11 +33,17 @@ pub struct Evaluation(pub Vec<Comparison>);
 impl Evaluation {
     /// Scores each contender on the same batches.
     pub fn new(trained: &Learner, untrained_encoder: &Learner, mut held_out: Sampler, batches: usize) -> Self {
-        let batches: Vec<_> = (0..batches).map(|_| held_out.batch(&Device::flex())).collect();
-        let chance = mean_scores(&batches, objectives::chance);
-        let untrained_encoder = mean_scores(&batches, |batch| untrained_encoder.outcomes(batch));
+        // Batches are drawn in order and dropped once scored: all of them together can take a gigabyte.
+        let score = |(number, batch): (usize, Batch)| {
+            let outcomes = [objectives::chance(&batch), untrained_encoder.outcomes(&batch), trained.outcomes(&batch)];
+            (number, outcomes)
+        };
+        let drawn = (0..batches).map(|number| (number, held_out.batch(&Device::flex())));
+        let mut scored: Vec<_> = drawn.par_bridge().map(score).collect();
+        scored.sort_by_key(|(number, _)| *number);
         let weights = values(trained.heads.weights());
-        let trained = mean_scores(&batches, |batch| trained.outcomes(batch));
+        let [chance, untrained_encoder, trained] = [0, 1, 2]
+            .map(|contender| mean_scores(scored.iter().map(|(_, outcomes)| &outcomes[contender][..]).collect()));
         let compare = |(index, objective): (usize, String)| Comparison {
             objective,
             learnt_weight: rounded(weights[index].into()),
@@ -48,8 +55,8 @@ impl Evaluation {
     }
 }
 
-fn mean_scores(batches: &[Batch], outcomes: impl Fn(&Batch) -> Vec<Outcome>) -> Vec<Score> {
-    let outcomes: Vec<_> = batches.iter().map(outcomes).collect();
+/// From the outcomes of each batch.
+fn mean_scores(outcomes: Vec<&[Outcome]>) -> Vec<Score> {
     let mean = |parts| rounded(Tensor::<1>::cat(parts, 0).mean().into_scalar());
     let score = |objective: usize| {
         let outcomes = outcomes.iter().map(|outcomes| &outcomes[objective]);

@@ -6,7 +6,7 @@ use driftline_operators::model::ANY_INPUT;
 use driftline_pipelines::generic::simulate::Machine;
 use driftline_pipelines::generic::{Declared, Generic, NAME};
 use rand::seq::IndexedRandom;
-use rand::{Rng, RngExt, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::corpus::{Corpus, Role};
@@ -20,11 +20,9 @@ const CHANNEL_COUNTS: [usize; 12] = [1, 1, 2, 3, 4, 5, 6, 8, 8, 10, 16, 32];
 /// A quarter of the machines are held out. The model takes any channels.
 pub fn simulated_corpus(machines: usize, seed: u64) -> Corpus {
     let (mut rng, mut progress) = (ChaCha8Rng::seed_from_u64(seed), Progress::new("simulate machines", machines));
-    let machine = |_| {
-        progress.advance(String::new());
-        simulate_machine(&mut rng)
-    };
-    let mut training: Vec<_> = (0..machines).map(machine).collect();
+    let plan = |_| (*CHANNEL_COUNTS.choose(&mut rng).expect("there are counts"), rng.random());
+    let mut training =
+        progress.run((0..machines).map(plan).collect(), |(count, seed)| Some(simulate_machine(count, seed)));
     let held_out = training.split_off(machines - machines / 4);
     let source = format!("simulated machines of 1 to 32 channels, with {READINGS} readings each");
     let mut corpus = corpus(NAME, &Generic::default(), source, Split { training, held_out, weights: Vec::new() });
@@ -76,11 +74,10 @@ fn corpus(
     }
 }
 
-fn simulate_machine(rng: &mut impl Rng) -> Steps {
-    let count = *CHANNEL_COUNTS.choose(rng).expect("there are counts");
+fn simulate_machine(count: usize, seed: u64) -> Steps {
     let channels: Vec<_> = (0..count).map(|channel| Declared::named(&channel.to_string())).collect();
     let (mut front_end, mut steps) = (Generic::new(&channels).expect("they differ").front_end(), Steps::default());
-    for (time, values) in (0..).zip(Machine::new(rng.random(), count).take(READINGS)) {
+    for (time, values) in (0..).zip(Machine::new(seed, count).take(READINGS)) {
         front_end.push(time, &values, &mut steps);
     }
     steps

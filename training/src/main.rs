@@ -9,6 +9,8 @@ mod evaluation;
 mod flight;
 mod folder;
 mod generic;
+mod gradients;
+mod kernels;
 mod learner;
 mod network;
 mod objectives;
@@ -35,6 +37,10 @@ use clap::builder::{PossibleValuesParser, RangedU64ValueParser};
 use driftline_input::usage;
 use driftline_operators::model::runtime;
 use driftline_pipelines::KINDS;
+
+// The system's allocator hands each large tensor back to the kernel, which then has to zero it again.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Trains a pipeline's encoder on your files or on simulated streams, and writes a model folder for driftline.
 #[derive(Parser)]

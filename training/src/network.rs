@@ -7,6 +7,7 @@ use crate::actions::Actions;
 use crate::causal_conv::CausalConv;
 use crate::corpus::{Corpus, Role, inputs_with};
 use crate::onnx::Export;
+use crate::tensors::indices;
 use crate::transformer::Transformer;
 
 // There are only ever a few.
@@ -41,6 +42,15 @@ impl Network {
         match self {
             Self::CausalConv(network) => network.forward(steps),
             Self::Transformer(network) => network.forward(steps),
+        }
+    }
+
+    /// The rows of [`Self::forward`] at a crop's anchors.
+    pub fn forward_at(&self, steps: Tensor<3>, anchors: &[usize]) -> Tensor<3> {
+        let device = steps.device();
+        match self {
+            Self::CausalConv(network) => network.forward_at(steps, anchors),
+            Self::Transformer(network) => network.forward(steps).select(0, indices(anchors.to_vec(), &device)),
         }
     }
 

@@ -4,11 +4,13 @@ use burn::module::Param;
 use burn::nn::Linear;
 use burn::nn::loss::HuberLossConfig;
 use burn::prelude::*;
-use burn::tensor::activation::{gelu, log_softmax};
+use burn::tensor::activation::log_softmax;
 use rand::Rng;
 
-use crate::sampler::{Batch, Candidates, Contrast, NEGATIVES, Sampler};
-use crate::tensors::{project, seeded_linear, tensor};
+use crate::kernels::gelu;
+use crate::network::Network;
+use crate::sampler::{Batch, Candidates, Contrast, NEGATIVES, Sampler, anchors};
+use crate::tensors::{indices, project, seeded_linear, tensor};
 
 const TEMPERATURE: f32 = 0.1;
 const TARGET_HIDDEN_WIDTH: usize = 64;
@@ -69,18 +71,46 @@ impl Heads {
         }
     }
 
-    /// `features` is the encoder's output for the batch's steps.
-    pub fn outcomes(&self, features: Tensor<3>, batch: &Batch) -> Vec<Outcome> {
-        let overlaps = self.crop_code.as_ref().map(|code| match_crops(project(code, features.clone().mean_dim(0))));
-        let contexts = features.select(0, batch.anchors.clone()).swap_dims(0, 1);
-        let predictions = self.predictions.iter().zip(&batch.candidates);
-        let predictions = predictions.map(|(head, candidates)| head.info_nce(contexts.clone(), candidates));
-        predictions.chain(overlaps).chain([reconstruction(project(&self.decoder, contexts.clone()), batch)]).collect()
+    /// The outcomes that each crop has by itself and, under [`Contrast::Overlaps`], the `[crops, width]` codes to match.
+    fn by_crop(&self, encoder: &Network, batch: &Batch) -> (Vec<Outcome>, Option<Tensor<2>>) {
+        let Some(code) = &self.crop_code else {
+            return (self.at_anchors(encoder.forward_at(batch.steps.clone(), &Vec::from_iter(anchors())), batch), None);
+        };
+        let features = encoder.forward(batch.steps.clone());
+        let codes = project(code, features.clone().mean_dim(0)).squeeze_dim(0);
+        (self.at_anchors(features.select(0, indices(anchors(), &batch.steps.device())), batch), Some(codes))
     }
 
-    /// The loss to minimise. Each objective's weight settles at the inverse of its loss, so none starves the others.
-    pub fn weighted_loss(&self, outcomes: Vec<Outcome>) -> Tensor<1> {
+    fn at_anchors(&self, features: Tensor<3>, batch: &Batch) -> Vec<Outcome> {
+        let [anchors, crops, width] = features.dims();
+        // Laid out afresh here, once for all the heads.
+        let contexts = features.swap_dims(0, 1).reshape([crops * anchors, width]).reshape([crops, anchors, width]);
+        let predictions = self.predictions.iter().zip(&batch.candidates);
+        let predictions = predictions.map(|(head, candidates)| head.info_nce(contexts.clone(), candidates));
+        predictions.chain([reconstruction(project(&self.decoder, contexts.clone()), batch)]).collect()
+    }
+
+    pub fn outcomes(&self, encoder: &Network, batch: &Batch) -> Vec<Outcome> {
+        let (outcomes, codes) = self.by_crop(encoder, batch);
+        codes.map(|codes| match_crops(codes.unsqueeze())).into_iter().chain(outcomes).collect()
+    }
+
+    /// What [`Self::loss`] needs from one shard: a row of losses, and its crops' codes if they are to be matched.
+    pub fn summarise(&self, encoder: &Network, shard: &Batch) -> Vec<Tensor<2>> {
+        let (outcomes, codes) = self.by_crop(encoder, shard);
         let losses = Tensor::cat(outcomes.into_iter().map(|outcome| outcome.loss).collect(), 0);
+        [losses.unsqueeze()].into_iter().chain(codes).collect()
+    }
+
+    /// The loss to minimise.
+    pub fn loss(&self, summaries: Vec<Tensor<2>>) -> Tensor<1> {
+        let overlaps = summaries.get(1).map(|codes| match_crops(codes.clone().unsqueeze()).loss);
+        self.weigh(overlaps.into_iter().chain([summaries[0].clone().mean_dim(0).squeeze_dim(0)]).collect())
+    }
+
+    /// Each objective's weight settles at the inverse of its loss, so none starves the others.
+    fn weigh(&self, losses: Vec<Tensor<1>>) -> Tensor<1> {
+        let losses = Tensor::cat(losses, 0);
         (losses * self.weights() + self.log_variances.val()).sum()
     }
 
@@ -134,13 +164,37 @@ fn unit_length(codes: Tensor<3>) -> Tensor<3> {
 /// Huber's loss, because under a squared error one storm would outweigh a year of other batches.
 fn reconstruction(guess: Tensor<3>, batch: &Batch) -> Outcome {
     let errors = HuberLossConfig::new(1.0).init().forward_no_reduction(guess, batch.recalled.clone());
-    Outcome { loss: (errors * batch.hidden.clone()).sum() / batch.hidden.clone().sum().clamp_min(1.0), accuracy: None }
+    let count = batch.hidden_per_crop * batch.hidden.dims()[0] as f32;
+    Outcome { loss: (errors * batch.hidden.clone()).sum() / count, accuracy: None }
 }
 
 #[cfg(test)]
 mod tests {
+    use rand::SeedableRng;
+
     use super::*;
+    use crate::gradients::Gradients;
+    use crate::learner::Learner;
     use crate::tensors::values;
+    use crate::{battery, generic};
+
+    #[test]
+    fn shards_and_skipped_rows_leave_the_loss_and_its_gradients_as_they_were() {
+        let (machines, cells) = (generic::simulated_corpus(1, 0), battery::simulated_corpus(1, 0));
+        for (corpus, contrast) in [(&machines, Contrast::Futures), (&cells, Contrast::Overlaps)] {
+            let (gains, rng) = (corpus.input_gains(), &mut rand_chacha::ChaCha8Rng::seed_from_u64(0));
+            let mut sampler = Sampler::new(&corpus.training, corpus.roles, &gains, 0).unwrap().contrasting(contrast);
+            let (learner, batch) = (Learner::new(corpus, &gains, &sampler, rng), sampler.batch(&Device::flex()));
+            let found = learner.gradients(&batch);
+
+            let (heads, features) = (&learner.heads, learner.encoder.forward(batch.steps.clone()));
+            let overlaps =
+                heads.crop_code.as_ref().map(|code| match_crops(project(code, features.clone().mean_dim(0))));
+            let others = heads.at_anchors(features.select(0, indices(anchors(), &Device::flex())), &batch);
+            let loss = heads.weigh(overlaps.into_iter().chain(others).map(|outcome| outcome.loss).collect());
+            found.assert_match(&Gradients::of(loss, &learner), &learner);
+        }
+    }
 
     #[test]
     fn a_crop_must_pick_its_partner_and_may_not_pick_itself() {

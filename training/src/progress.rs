@@ -1,8 +1,10 @@
 //! Progress on stderr: a bar on a terminal, and a plain line now and then anywhere else.
 
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use rayon::prelude::*;
 
 const LINE_INTERVAL: Duration = Duration::from_secs(20);
 
@@ -20,6 +22,17 @@ impl Progress {
         let total = total as u64;
         let bar = ProgressBar::new(total).with_style(style).with_prefix(task).with_finish(ProgressFinish::Abandon);
         Self { task, total, bar, last_line: Instant::now() }
+    }
+
+    /// Does jobs on every core, and counts those that give a result. The results keep their order.
+    pub fn run<Job: Send, Done: Send>(
+        &mut self,
+        jobs: Vec<Job>,
+        work: impl Fn(Job) -> Option<Done> + Sync,
+    ) -> Vec<Done> {
+        let progress = Mutex::new(self);
+        let count = |_: &Done| progress.lock().expect("advancing does not panic").advance(String::new());
+        jobs.into_par_iter().with_max_len(1).filter_map(&work).inspect(count).collect()
     }
 
     pub fn advance(&mut self, note: String) {

@@ -9,6 +9,7 @@ use driftline_input::records::Trust;
 use driftline_input::{Files, Item, TableOptions, usage};
 use driftline_operators::domain::{Domain, Steps};
 use driftline_operators::registry::Registry;
+use rayon::prelude::*;
 
 use crate::sampler::SHORTEST_SERIES;
 
@@ -76,8 +77,8 @@ impl Recordings {
     /// Each stream of the files, through the domain's front end. Readings may come in any order.
     pub fn split(&self, domain: &dyn Domain, stride: usize) -> anyhow::Result<Split> {
         let mut series = Vec::new();
-        for (stream, readings) in self.read(domain)? {
-            let (steps, weights) = readings.steps(domain);
+        let streams = self.read(domain)?.into_par_iter().map(|(stream, readings)| (stream, readings.steps(domain)));
+        for (stream, (steps, weights)) in streams.collect::<Vec<_>>() {
             if steps.len() >= SHORTEST_SERIES {
                 series.push((steps, weights));
             } else {

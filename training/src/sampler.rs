@@ -10,9 +10,11 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::causal_conv::RECEPTIVE_FIELD;
 use crate::corpus::{Role, inputs_with};
+use crate::gradients::SHARDS;
 use crate::tensors::tensor;
 
 const CROPS: usize = 8;
+const _: () = assert!(CROPS.is_multiple_of(SHARDS));
 const CROP_STEPS: usize = 256;
 /// The outputs that the objectives question in each crop. They are its last, so none of them sees padding.
 const ANCHORS: usize = 32;
@@ -66,14 +68,34 @@ impl Horizon {
 pub struct Batch {
     /// `[time, crops, inputs]`, in the front end's units. Everything else is scaled by the input gains.
     pub steps: Tensor<3>,
-    /// Indices into the time axis of `steps`.
-    pub anchors: Tensor<1, Int>,
     /// One for each of the sampler's horizons.
     pub candidates: Vec<Candidates>,
     /// `[crops, anchors, recalled width]`: the true values before each anchor.
     pub recalled: Tensor<3>,
     /// The same shape: 1 where an observed value was hidden from the encoder, else 0.
     pub hidden: Tensor<3>,
+    /// How many of those a crop has on average. A shard keeps its batch's, so that every hidden value weighs the same.
+    pub hidden_per_crop: f32,
+}
+
+impl Batch {
+    /// Equal parts, each of whole crops.
+    pub fn shards(&self) -> Vec<Self> {
+        let crops = CROPS / SHARDS;
+        let shard = |first| {
+            let part = |whole: &Tensor<3>| whole.clone().narrow(0, first, crops);
+            let candidates =
+                |all: &Candidates| Candidates { positives: part(&all.positives), negatives: part(&all.negatives) };
+            Self {
+                steps: self.steps.clone().narrow(1, first, crops),
+                candidates: self.candidates.iter().map(candidates).collect(),
+                recalled: part(&self.recalled),
+                hidden: part(&self.hidden),
+                hidden_per_crop: self.hidden_per_crop,
+            }
+        };
+        (0..CROPS).step_by(crops).map(shard).collect()
+    }
 }
 
 pub struct Candidates {
@@ -89,7 +111,8 @@ struct Crop {
     hidden: Vec<bool>,
 }
 
-fn anchors() -> impl Iterator<Item = usize> {
+/// Indices into the time axis of a batch's steps.
+pub fn anchors() -> impl Iterator<Item = usize> {
     (0..ANCHORS).rev().map(|from_end| CROP_STEPS - 1 - from_end * ANCHOR_SPACING)
 }
 
@@ -144,9 +167,8 @@ impl<'a> Sampler<'a> {
         };
         let candidates = self.horizons().iter().map(|horizon| self.candidates(&crops, *horizon, device)).collect();
         let (recalled, hidden) = self.recalled(&crops, device);
-        let anchors = TensorData::new(anchors().map(|anchor| anchor as i32).collect(), [ANCHORS]);
-        let steps = self.visible_steps(&crops, device);
-        Batch { steps, anchors: Tensor::from_data(anchors, device), candidates, recalled, hidden }
+        let hidden_per_crop = hidden.clone().sum().into_scalar::<f32>().max(1.0) / CROPS as f32;
+        Batch { steps: self.visible_steps(&crops, device), candidates, recalled, hidden, hidden_per_crop }
     }
 
     fn any_series(&mut self) -> usize {
@@ -229,11 +251,13 @@ impl<'a> Sampler<'a> {
     fn recalled(&self, crops: &[Crop], device: &Device) -> (Tensor<3>, Tensor<3>) {
         let (mut recalled, mut hidden) = (Vec::new(), Vec::new());
         for crop in crops {
-            for time in anchors().flat_map(|anchor| anchor + 1 - RECALLED_STEPS..=anchor) {
-                let step = crop.start + time;
-                self.append_scaled(&mut recalled, crop.series, step..step + 1, &self.reconstructed);
-                let counts = crop.hidden[time] && self.series[crop.series].quality[step] == Quality::Observed;
-                hidden.resize(recalled.len(), f32::from(counts));
+            for times in anchors().map(|anchor| anchor + 1 - RECALLED_STEPS..anchor + 1) {
+                let steps = crop.start + times.start..crop.start + times.end;
+                self.append_scaled(&mut recalled, crop.series, steps.clone(), &self.reconstructed);
+                for (is_hidden, quality) in crop.hidden[times].iter().zip(&self.series[crop.series].quality[steps]) {
+                    let counts = *is_hidden && *quality == Quality::Observed;
+                    hidden.resize(hidden.len() + self.reconstructed.len(), f32::from(counts));
+                }
             }
         }
         let shape = [crops.len(), ANCHORS, self.recalled_width()];
@@ -241,7 +265,8 @@ impl<'a> Sampler<'a> {
     }
 
     fn candidates(&mut self, crops: &[Crop], horizon: Horizon, device: &Device) -> Candidates {
-        let (mut positives, mut negatives) = (Vec::new(), Vec::new());
+        let width = self.target_width(horizon);
+        let [mut positives, mut negatives] = [ANCHORS, NEGATIVES].map(|rows| Vec::with_capacity(CROPS * rows * width));
         for crop in crops {
             for anchor in anchors() {
                 self.append_scaled(&mut positives, crop.series, horizon.target(crop.start + anchor), &self.predicted);
@@ -258,7 +283,6 @@ impl<'a> Sampler<'a> {
                 self.append_scaled(&mut negatives, series, steps, &self.predicted);
             }
         }
-        let width = self.target_width(horizon);
         Candidates {
             positives: tensor(positives, [CROPS, ANCHORS, width], device),
             negatives: tensor(negatives, [CROPS, NEGATIVES, width], device),
@@ -276,8 +300,12 @@ impl<'a> Sampler<'a> {
     }
 
     fn append_scaled(&self, values: &mut Vec<f32>, series: usize, steps: Range<usize>, inputs: &[usize]) {
-        for row in steps.map(|step| self.row(series, step)) {
-            values.extend(inputs.iter().map(|input| row[*input] * self.gains[*input]));
+        let (width, first) = (self.roles.len(), values.len());
+        let rows = &self.series[series].features[steps.start * width..steps.end * width];
+        values.resize(first + steps.len() * inputs.len(), 0.0);
+        for (place, input) in inputs.iter().enumerate() {
+            let column = values[first..].chunks_exact_mut(inputs.len()).zip(rows.chunks_exact(width));
+            column.for_each(|(values, row)| values[place] = row[*input] * self.gains[*input]);
         }
     }
 

@@ -3,8 +3,9 @@
 use anyhow::ensure;
 use burn::prelude::*;
 use driftline_operators::domain::Steps;
-use driftline_operators::mining::windows::{Windows, encode_side_by_side};
+use driftline_operators::mining::windows::{Embedded, Windows, encode_side_by_side};
 use driftline_operators::model::{BATCH, Encoder, Manifest};
+use rayon::prelude::*;
 
 use crate::tensors::{tensor, values};
 
@@ -15,12 +16,13 @@ const TOLERANCE: f32 = 2e-5;
 
 pub struct Streamer<'a> {
     encoder: Encoder,
+    onnx: &'a [u8],
     manifest: &'a Manifest,
 }
 
 impl<'a> Streamer<'a> {
-    pub fn new(onnx: &[u8], manifest: &'a Manifest) -> anyhow::Result<Self> {
-        Ok(Self { encoder: Encoder::new(onnx, manifest)?, manifest })
+    pub fn new(onnx: &'a [u8], manifest: &'a Manifest) -> anyhow::Result<Self> {
+        Ok(Self { encoder: Encoder::new(onnx, manifest)?, onnx, manifest })
     }
 
     /// Fails unless streaming gives what `forward` gives for whole series. Returns the largest relative difference.
@@ -51,8 +53,17 @@ impl<'a> Streamer<'a> {
         Ok(error)
     }
 
-    pub fn embed<'s>(&mut self, series: &'s [Steps]) -> anyhow::Result<Windows<'s>> {
-        Ok(Windows::embed(&mut self.encoder, self.manifest, series)?)
+    /// On every core. An encoder's results do not vary with the batch, so neither do they with the groups.
+    pub fn embed<'s>(&self, series: &'s [Steps]) -> anyhow::Result<Windows<'s>> {
+        let (onnx, manifest) = (self.onnx, self.manifest);
+        let size = series.len().div_ceil(rayon::current_num_threads()).max(1);
+        let embed = |(number, group)| {
+            let mut windows = Windows::embed(&mut Encoder::new(onnx, manifest)?, manifest, group)?.embedded;
+            windows.iter_mut().for_each(|window| window.series += number * size);
+            anyhow::Ok(windows)
+        };
+        let groups: Vec<Vec<Embedded>> = series.par_chunks(size).enumerate().map(embed).collect::<Result<_, _>>()?;
+        Ok(Windows { series, embedded: groups.into_iter().flatten().collect() })
     }
 }
 
@@ -113,6 +124,18 @@ mod tests {
             let error = check(24, corrupt).expect_err(name).to_string();
             assert!(error.starts_with("the export ") || error.contains("are not numbers"), "{name}: {error}");
         }
+    }
+
+    #[test]
+    fn embedding_in_groups_gives_the_windows_of_one_pass() {
+        let (export, mut series) = (network().export(), CORPUS.training.clone());
+        series.iter_mut().for_each(|steps| steps.quality.truncate(3000));
+        let manifest = draft_manifest(&CORPUS, &export);
+        let mut streamer = Streamer::new(&export.onnx, &manifest).unwrap();
+        let list =
+            |windows: Windows| Vec::from_iter(windows.embedded.into_iter().map(|it| (it.series, it.end, it.embedding)));
+        let expected = list(Windows::embed(&mut streamer.encoder, &manifest, &series).unwrap());
+        assert!(expected.last().is_some_and(|last| last.0 == 2) && list(streamer.embed(&series).unwrap()) == expected);
     }
 
     #[test]

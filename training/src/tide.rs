@@ -30,13 +30,8 @@ const INCIDENTS: [(Incident, Time); 7] = [
 pub fn simulated_corpus(gauges: usize, seed: u64) -> Corpus {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     let mut progress = Progress::new("simulate gauges", gauges);
-    let mut simulate = |count, eventful| -> Vec<Steps> {
-        let gauge = |_| {
-            let steps = simulate_gauge(eventful, &mut rng);
-            progress.advance(String::new());
-            steps
-        };
-        (0..count).map(gauge).collect()
+    let mut simulate = |count, eventful| {
+        progress.run((0..count).map(|_| plan_gauge(eventful, &mut rng)).collect(), |plan| Some(simulate_gauge(plan)))
     };
     let quarter = gauges / 4;
     let (held_out, eventful) = (simulate(quarter, false), simulate(quarter, true));
@@ -70,7 +65,10 @@ fn corpus(source: String, sound_count: usize, Split { training, held_out, weight
     }
 }
 
-fn simulate_gauge(eventful: bool, rng: &mut impl Rng) -> Steps {
+/// Its seed, its start and its incidents.
+type Plan = (u64, Time, Vec<Event>);
+
+fn plan_gauge(eventful: bool, rng: &mut impl Rng) -> Plan {
     // Starts are spread over the 18.6-year cycle of the Moon's node, which modulates the tide.
     let start = rng.random_range(0..19 * YEAR / HOUR) * HOUR;
     let end = start + YEARS * YEAR;
@@ -80,9 +78,12 @@ fn simulate_gauge(eventful: bool, rng: &mut impl Rng) -> Steps {
         Event { at: rng.random_range(start..end), duration: rng.random_range(12 * HOUR..longest), what }
     };
     let script = (0..incidents).map(incident).collect();
+    (rng.random(), start, script)
+}
 
+fn simulate_gauge((seed, start, script): Plan) -> Steps {
     let (mut front_end, mut steps) = (Tide.front_end(), Steps::default());
-    for reading in Gauge::new(rng.random(), start, HOUR, script).take_while(|reading| reading.time < end) {
+    for reading in Gauge::new(seed, start, HOUR, script).take_while(|reading| reading.time < start + YEARS * YEAR) {
         front_end.push(reading.time, &reading.values, &mut steps);
     }
     steps

@@ -43,7 +43,8 @@ pub fn train(corpus: &Corpus, contrast: Contrast, steps: usize, seed: u64, out: 
     println!("it encodes and pools a step in {:.2?}", started.elapsed().div_f64(total_steps(sound) as f64));
     let held_out = streamer.embed(&corpus.held_out)?;
     let separation = corpus.labels.as_ref().map(|labels| {
-        let mut control = Streamer::new(&control.export(corpus.stride).onnx, &manifest)?;
+        let export = control.export(corpus.stride);
+        let control = Streamer::new(&export.onnx, &manifest)?;
         let untrained = [control.embed(sound)?, control.embed(&corpus.held_out)?];
         anyhow::Ok(probe::Separation::measure(labels, [&training, &held_out], untrained.each_ref()))
     });

@@ -12,30 +12,35 @@ use driftline_pipelines::tide;
 use driftline_pipelines::tide::simulate::Gauge;
 
 fn train(out: &Path, options: &str) -> Output {
+    train_on(2, out, options)
+}
+
+fn train_on(threads: usize, out: &Path, options: &str) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_driftline-train"));
+    command.env("RAYON_NUM_THREADS", threads.to_string());
     command.arg("--out").arg(out).args(options.split(' ')).output().unwrap()
 }
 
-fn tiny_model(seed: u64) -> Model {
+fn tiny_model(seed: u64, threads: usize) -> Model {
     let folder = tempfile::tempdir().unwrap();
     let out = folder.path().join("new/model");
-    let output = train(&out, &format!("--pipeline tide --steps 2 --streams 4 --seed {seed}"));
+    let output = train_on(threads, &out, &format!("--pipeline tide --steps 2 --streams 4 --seed {seed}"));
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success() && stderr.contains("train encoder: 2/2"), "{stderr}");
     Model::load(&out).unwrap()
 }
 
 #[test]
-fn a_tiny_run_gives_a_folder_that_loads_and_that_its_seed_decides() {
-    let model = tiny_model(0);
+fn a_tiny_run_gives_a_folder_that_loads_and_that_its_seed_decides_on_any_number_of_threads() {
+    let model = tiny_model(0, 1);
     model.check_fits(&tide::PROFILE).unwrap();
     Encoder::new(&model.onnx, &model.manifest).unwrap();
     let patterns = model.manifest.training["mining"]["patterns"].as_array().unwrap();
     let passed = patterns.iter().filter(|pattern| pattern["result"] == "passed").count();
     assert_eq!((patterns.len(), passed), (24, model.codebook.centroids.len()));
 
-    assert_eq!(tiny_model(0).hash, model.hash);
-    assert_ne!(tiny_model(1).onnx, model.onnx);
+    assert_eq!(tiny_model(0, 3).hash, model.hash);
+    assert_ne!(tiny_model(1, 2).onnx, model.onnx);
 }
 
 /// Two gauges in feet, newest row first, under headings of their own.

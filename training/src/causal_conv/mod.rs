@@ -4,10 +4,10 @@ mod export;
 
 use burn::nn::Linear;
 use burn::prelude::*;
-use burn::tensor::activation::gelu;
 use rand::Rng;
 
-use crate::tensors::{project, seeded_linear, tensor};
+use crate::kernels::gelu;
+use crate::tensors::{indices, project, seeded_linear, tensor};
 
 pub const WIDTH: usize = 128;
 const LAYERS: usize = 6;
@@ -54,6 +54,34 @@ impl CausalConv {
             signal = gelu(project(linear, Tensor::cat(taps.collect(), 2)));
         }
         signal
+    }
+
+    /// The rows of [`Self::forward`] at these rising times, each of which must have a whole receptive field.
+    ///
+    /// A layer works out only the rows that the next one reads. For every fourth step of a crop, that is a fifth.
+    pub fn forward_at(&self, steps: Tensor<3>, times: &[usize]) -> Tensor<3> {
+        let ([length, series, inputs], device) = (steps.dims(), steps.device());
+        let taps = |layer, time: usize| (0..KERNEL).map(move |tap| time + tap * dilation(layer) - memory(layer));
+        let mut wanted = vec![times.to_vec(); LAYERS];
+        for layer in (1..LAYERS).rev() {
+            wanted[layer - 1] = wanted[layer].iter().flat_map(|time| taps(layer, *time)).collect();
+            wanted[layer - 1].sort_unstable();
+            wanted[layer - 1].dedup();
+        }
+
+        let mut rows = (steps * self.input_gains.clone().unsqueeze()).reshape([length * series, inputs]);
+        let mut held = Vec::from_iter(0..length);
+        for (layer, (linear, wanted)) in self.layers.iter().zip(wanted).enumerate() {
+            let mut sources = Vec::with_capacity(wanted.len() * series * KERNEL);
+            for time in &wanted {
+                let places = Vec::from_iter(taps(layer, *time).map(|tap| held.partition_point(|time| *time < tap)));
+                sources.extend((0..series).flat_map(|one| places.iter().map(move |place| place * series + one)));
+            }
+            let shape = [wanted.len() * series, KERNEL * rows.dims()[1]];
+            rows = gelu(linear.forward(rows.select(0, indices(sources, &device)).reshape(shape)));
+            held = wanted;
+        }
+        rows.reshape([times.len(), series, WIDTH])
     }
 }
 

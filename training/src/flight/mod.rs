@@ -10,7 +10,6 @@ use std::time::Instant;
 use anyhow::ensure;
 use burn::module::Module;
 use driftline_operators::domain::{Domain, Steps};
-use driftline_operators::mining::windows::Windows;
 use driftline_operators::mining::{Mined, Task};
 use driftline_operators::model::{BATCH, Baseline, Encoder, LayerState, Manifest};
 use driftline_operators::record::rounded;
@@ -28,6 +27,7 @@ use crate::folder;
 use crate::onnx::Axis::{Dynamic, Fixed};
 use crate::onnx::Export;
 use crate::progress::Progress;
+use crate::streaming::Streamer;
 use crate::tensors::values;
 use crate::transformer::masked::{LENGTH, MaskedTransformer, Ranges, Streaming, WIDTH};
 
@@ -127,15 +127,15 @@ fn draft_manifest(export: &Export) -> Manifest {
 fn mine(export: &Export, manifest: &Manifest, pairs: [&[Pair]; 2], rng: &mut impl Rng) -> anyhow::Result<Mined> {
     let [training, held_out]: [Vec<Steps>; 2] =
         pairs.map(|pairs| pairs.iter().flatten().map(|seen| seen.steps.clone()).collect());
-    let (mut encoder, started) = (Encoder::new(&export.onnx, manifest)?, Instant::now());
-    let windows = Windows::embed(&mut encoder, manifest, &training)?;
+    let (streamer, started) = (Streamer::new(&export.onnx, manifest)?, Instant::now());
+    let windows = streamer.embed(&training)?;
     println!("it encodes and pools a step in {:.2?}", started.elapsed().div_f64(total_steps(&training) as f64));
     let verifier = Flight.verifier();
     let task = Task {
         manifest,
         verifier: verifier.as_deref(),
         training: &windows,
-        held_out: &Windows::embed(&mut encoder, manifest, &held_out)?,
+        held_out: &streamer.embed(&held_out)?,
         present_count: USUAL_CLUSTERS,
         online: None,
         seed: rng.random(),

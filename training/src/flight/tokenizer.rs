@@ -5,13 +5,16 @@ use burn::nn::Linear;
 use burn::prelude::*;
 use burn::tensor::activation::relu;
 use driftline_operators::mining::kmeans;
+use driftline_operators::mining::neighbours::Neighbours;
 use driftline_pipelines::flight::features::WIDTH as INPUTS;
 use rand::Rng;
 use rand::seq::IndexedRandom;
+use rayon::prelude::*;
 
+use crate::gradients::Gradients;
 use crate::onnx::Value;
 use crate::optimiser::minimise;
-use crate::tensors::{seeded_linear, tensor, values};
+use crate::tensors::{seeded_linear, tensor, training_device, values};
 use crate::transformer::masked::Streaming;
 
 pub const CODES: usize = 256;
@@ -65,6 +68,7 @@ impl Autoencoder {
 pub struct Tokenizer {
     encoder: Perceptron,
     pub codes: Vec<Vec<f32>>,
+    neighbours: Neighbours,
     /// The state that each code decodes to.
     meanings: Vec<State>,
 }
@@ -75,8 +79,8 @@ fn rows(states: &[State], device: &Device) -> Tensor<2> {
 
 impl Tokenizer {
     /// Trains the autoencoder, and then fits the codes to its latents by k-means, which leaves no code unused.
-    pub fn fit(states: &[State], steps: usize, rng: &mut impl Rng) -> anyhow::Result<Self> {
-        let (device, training) = (Device::flex(), Device::flex().autodiff());
+    pub fn fit(states: &[State], steps: usize, rng: &mut (impl Rng + Send)) -> anyhow::Result<Self> {
+        let (device, training) = (Device::flex(), training_device().autodiff());
         let [encoder, decoder] =
             [(INPUTS, LATENT), (LATENT, INPUTS)].map(|it| Perceptron::new(it.0, it.1, rng, &training));
         let mut draw = |count| Vec::from_iter((0..count).filter_map(|_| states.choose(rng).copied()));
@@ -84,7 +88,8 @@ impl Tokenizer {
             "train tokenizer",
             Autoencoder { encoder, decoder },
             (steps, PEAK_LEARNING_RATE),
-            |network, _| Ok(network.loss(rows(&draw(BATCH), &training))),
+            || draw(BATCH),
+            |network, states| Ok(Gradients::of(network.loss(rows(&states, &training)), network)),
         )?;
 
         let latents = values(encoder.forward(rows(&draw(MOST_CLUSTERED.min(states.len())), &device)));
@@ -93,7 +98,7 @@ impl Tokenizer {
             kmeans::spread(&latents, CODES, rng).context("too few states differ\n  help: raise --streams")?;
         kmeans::settle(&latents, &mut codes, |_| true);
         let meanings = values(decoder.forward(tensor(codes.concat(), [CODES, LATENT], &device)));
-        Ok(Self { encoder, codes, meanings: meanings.as_chunks().0.into() })
+        Ok(Self { encoder, neighbours: Neighbours::new(&codes), codes, meanings: meanings.as_chunks().0.into() })
     }
 
     /// The nearest code has the greatest `latent · code − |code|² / 2`, which is one more linear layer.
@@ -109,12 +114,15 @@ impl Tokenizer {
 
     pub fn tokens(&self, states: &[State]) -> Vec<usize> {
         let nearest = |states: &[State]| {
-            let latents = values(self.encoder.forward(rows(states, &Device::flex())));
-            Vec::from_iter(
-                latents.chunks(LATENT).map(|latent| driftline_operators::model::nearest(&self.codes, latent).0),
-            )
+            let (latents, mut token) = (values(self.encoder.forward(rows(states, &Device::flex()))), 0);
+            // A state is like the one before it.
+            let next = |latent| {
+                token = self.neighbours.nearest(latent, token);
+                token
+            };
+            Vec::from_iter(latents.chunks(LATENT).map(next))
         };
-        states.chunks(CHUNK).flat_map(nearest).collect()
+        states.par_chunks(CHUNK).flat_map_iter(nearest).collect()
     }
 
     /// The share of these states' variance that is left after each is replaced by the meaning of its token.

@@ -15,9 +15,10 @@ use rand::{Rng, RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::json;
 
-use self::lessons::{Batch, Lessons};
+use self::lessons::{Batch, Lessons, Visits};
+use crate::gradients::Gradients;
 use crate::optimiser::minimise;
-use crate::tensors::{seeded_linear, values};
+use crate::tensors::{seeded_linear, training_device, values};
 
 const HIDDEN: [usize; 3] = [144, 64, 32];
 const STEPS: usize = 30_000;
@@ -64,31 +65,39 @@ impl Policy {
         (cross_entropy(1.0) + cross_entropy(BROAD) * BROAD_WEIGHT + expected_regret * REGRET_WEIGHT).sum_dim(1).mean()
     }
 
-    fn head(&self, perception: &Perception) -> Head {
+    fn head(&self, encoder: &str) -> Head {
         let dense = |layer: &Linear| Dense {
             weights: values(layer.weight.val()),
             biases: values(layer.bias.as_ref().expect("layers have biases").val()),
         };
         let layers = self.layers.iter().map(dense).collect();
-        Head { encoder: perception.encoder_hash().into(), layers, training: serde_json::Value::Null }
+        Head { encoder: encoder.into(), layers, training: serde_json::Value::Null }
     }
 }
 
 pub fn train(steps: Option<usize>, seed: u64, out: &Path) -> anyhow::Result<()> {
     let (steps, rng) = (steps.unwrap_or(STEPS), &mut ChaCha8Rng::seed_from_u64(seed));
-    let (device, mut perception) = (Device::flex().autodiff(), Perception::built_in()?);
+    let (device, perception) = (training_device().autodiff(), Perception::built_in()?);
     let (policy, mut lessons) = (Policy::new(perception.width(), rng, &device), Lessons::new(perception.width()));
     let first_cities = FIRST_CITIES.min(1 + steps / STEPS_A_CITY);
-    (0..first_cities).try_for_each(|_| lessons.visit_city(&mut perception, None, rng))?;
-    let policy = minimise("train router", policy, (steps, PEAK_LEARNING_RATE), |policy, step| {
-        if (step + 1).is_multiple_of(STEPS_A_CITY) {
-            let head = (step > steps / 20).then(|| policy.head(&perception));
-            lessons.visit_city(&mut perception, head.as_ref(), rng)?;
+    let (mut visits, mut step) = (Visits::default(), 0_usize);
+    for _ in 0..first_cities {
+        lessons.keep(visits.start(None, rng.random())?);
+    }
+    lessons.keep(visits.finish()?);
+    let encoder = perception.encoder_hash();
+    // A batch is drawn within its step, since the lessons change between steps.
+    let take_step = |policy: &Policy, ()| {
+        step += 1;
+        if step.is_multiple_of(STEPS_A_CITY) {
+            lessons.keep(visits.start((step > 1 + steps / 20).then(|| policy.head(encoder)), rng.random())?);
         }
-        Ok(policy.loss(lessons.batch(rng, &device)))
-    })?;
+        Ok(Gradients::of(policy.loss(lessons.batch(rng, &device)), policy))
+    };
+    let policy = minimise("train router", policy, (steps, PEAK_LEARNING_RATE), || (), take_step)?;
+    lessons.keep(visits.finish()?);
 
-    let (mut head, inputs) = (policy.head(&perception), lessons.batch(rng, &Device::flex()).inputs);
+    let (mut head, inputs) = (policy.head(encoder), lessons.batch(rng, &Device::flex()).inputs);
     let found = Vec::from_iter(values(inputs.clone()).chunks(perception.width()).flat_map(|row| head.forward(row)));
     let matches =
         found.iter().zip(values(policy.forward(inputs))).all(|(a, b)| (a - b).abs() <= TOLERANCE * (1.0 + b.abs()));

@@ -3,9 +3,9 @@
 use burn::module::Param;
 use burn::nn::{LayerNorm, LayerNormConfig, Linear};
 use burn::prelude::*;
-use burn::tensor::activation::{gelu, softmax};
 use rand::Rng;
 
+use crate::kernels::{gelu, layer_norm, softmax};
 use crate::tensors::seeded_linear;
 
 pub const HEADS: usize = 4;
@@ -56,7 +56,7 @@ impl Layer {
         penalty: Option<&Tensor<4>>,
         mut project: impl FnMut(&Linear, Tensor<3>) -> Tensor<3>,
     ) -> Tensor<3> {
-        let (shape @ [_, _, width], normal) = (signal.dims(), self.attention_norm.forward(signal.clone()));
+        let (shape @ [_, _, width], normal) = (signal.dims(), layer_norm(&self.attention_norm, signal.clone()));
         let queries = by_head(project(&self.query, normal.clone()) / ((width / HEADS) as f32).sqrt());
         let both = with_past(project(&self.key_and_value, normal));
         let [keys, values] = [0, width].map(|start| by_head(both.clone().narrow(2, start, width)));
@@ -64,8 +64,8 @@ impl Layer {
         if let Some(penalty) = penalty {
             scores = scores - penalty.clone();
         }
-        let signal = signal + project(&self.merge, softmax(scores, 3).matmul(values).swap_dims(1, 2).reshape(shape));
-        let hidden = gelu(project(&self.widen, self.feed_norm.forward(signal.clone())));
+        let signal = signal + project(&self.merge, softmax(scores).matmul(values).swap_dims(1, 2).reshape(shape));
+        let hidden = gelu(project(&self.widen, layer_norm(&self.feed_norm, signal.clone())));
         signal + project(&self.narrow, hidden)
     }
 }

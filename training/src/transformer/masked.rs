@@ -7,8 +7,9 @@ use rand::{Rng, RngExt};
 
 pub use super::export::{Ranges, Streaming};
 use super::layer::Layer;
+use crate::kernels::layer_norm;
 use crate::onnx::Value;
-use crate::tensors::{project, seeded_linear, tensor, values};
+use crate::tensors::{indices, project, seeded_linear, tensor, values};
 
 pub const WIDTH: usize = 64;
 /// Tokens in a sequence.
@@ -23,12 +24,6 @@ pub struct MaskedTransformer {
     positions: Param<Tensor<2>>,
     layers: Vec<Layer>,
     last_norm: LayerNorm,
-}
-
-pub fn indices(values: impl IntoIterator<Item = usize>, device: &Device) -> Tensor<1, Int> {
-    let values: Vec<_> = values.into_iter().map(|value| value as i32).collect();
-    let shape = [values.len()];
-    Tensor::from_data(TensorData::new(values, shape), device)
 }
 
 impl MaskedTransformer {
@@ -59,7 +54,7 @@ impl MaskedTransformer {
         for layer in &self.layers {
             signal = layer.forward(signal, |rows| rows, None, &mut project);
         }
-        self.last_norm.forward(signal)
+        layer_norm(&self.last_norm, signal)
     }
 
     /// What each linear layer is given for these sequences.

@@ -13,6 +13,7 @@ use rand::Rng;
 
 use crate::actions::Actions;
 use crate::causal_conv::{RECEPTIVE_FIELD, WIDTH};
+use crate::kernels::layer_norm;
 use crate::tensors::{project, tensor};
 use crate::transformer::layer::{HEADS, Layer, scaled_linear};
 
@@ -99,7 +100,7 @@ impl Transformer {
         for layer in &self.layers {
             signal = layer.forward(signal, |rows| with_past(rows, series), Some(&penalty), project);
         }
-        let features = self.last_norm.forward(signal).reshape([whole / SPAN, series, SPAN, WIDTH]);
+        let features = layer_norm(&self.last_norm, signal).reshape([whole / SPAN, series, SPAN, WIDTH]);
         features.swap_dims(1, 2).reshape([whole, series, WIDTH]).narrow(0, 0, time)
     }
 }

@@ -4,6 +4,7 @@ use rand::Rng;
 use rand::distr::Distribution;
 use rand::distr::weighted::WeightedIndex;
 
+use super::neighbours::Neighbours;
 use crate::model::nearest;
 
 const MOST_ROUNDS: usize = 100;
@@ -24,10 +25,13 @@ pub fn spread(points: &[&[f32]], clusters: usize, rng: &mut impl Rng) -> Option<
 
 /// Moves the centroids that are free to the means of their points, until none moves. One with no points stays.
 pub fn settle(points: &[&[f32]], centroids: &mut [Vec<f32>], is_free: impl Fn(usize) -> bool) {
+    let mut clusters = vec![0; points.len()];
     for _ in 0..MOST_ROUNDS {
         let mut totals = vec![(vec![0.0; centroids[0].len()], 0.0); centroids.len()];
-        for point in points {
-            let (sums, count) = &mut totals[nearest(centroids, point).0];
+        let neighbours = Neighbours::new(centroids);
+        for (point, cluster) in points.iter().zip(&mut clusters) {
+            *cluster = neighbours.nearest(point, *cluster);
+            let (sums, count) = &mut totals[*cluster];
             sums.iter_mut().zip(*point).for_each(|(sum, value)| *sum += f64::from(*value));
             *count += 1.0;
         }

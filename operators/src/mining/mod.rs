@@ -2,6 +2,7 @@
 
 mod baseline;
 pub mod kmeans;
+pub mod neighbours;
 mod patterns;
 pub mod proposal;
 pub mod schedule;

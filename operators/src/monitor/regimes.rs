@@ -42,6 +42,7 @@ impl Monitor {
         Some(Rehearsal::new(change, features, &embedding, manifest))
     }
 
+    /// Then the stride that is ready must be encoded on other layer state than the stream's own.
     pub fn is_rehearsing(&self) -> bool {
         self.rehearsal.is_some()
     }

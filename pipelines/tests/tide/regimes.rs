@@ -36,6 +36,7 @@ fn records(metres: f64, mut nightly: impl FnMut(Time, &mut Monitor, &mut Pipelin
     let mut pipeline = pipeline();
     let mut encoder = Encoder::new(&pipeline.model.onnx, &pipeline.model.manifest).unwrap();
     let (mut monitor, mut layers) = (Monitor::new(&pipeline), LayerState::new(&pipeline.model.manifest));
+    let mut rehearsed_layers = layers.clone();
     let (mut front_end, mut gauge, mut found) = (Tide.front_end(), Gauge::new(2, 0, HOUR, Vec::new()), Vec::new());
     for day in 0..CHANGE_DAY + 30 {
         if nightly(day, &mut monitor, &mut pipeline) {
@@ -51,7 +52,8 @@ fn records(metres: f64, mut nightly: impl FnMut(Time, &mut Monitor, &mut Pipelin
         let context =
             &mut Context { pipeline: &pipeline, stream: "bay", front_end: &mut *front_end, records: &mut records };
         while monitor.advance(&readings, &mut next, context) {
-            monitor.finish_stride(encoder.encode(monitor.stride(&pipeline), &mut [&mut layers]).unwrap(), context);
+            let layers = if monitor.is_rehearsing() { &mut rehearsed_layers } else { &mut layers };
+            monitor.finish_stride(encoder.encode(monitor.stride(&pipeline), &mut [layers]).unwrap(), context);
         }
         found.extend(records.into_iter().map(|record| (day, record.json)));
     }

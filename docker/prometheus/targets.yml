@@ -1,0 +1,4 @@
+# One entry for each deployment, with the `--listen` address of its engine and of any standby.
+- targets: ["127.0.0.1:9464"]
+  labels:
+    deployment: driftline

@@ -68,7 +68,7 @@ tests:
       - {series: 'driftline_epochs_total{instance="idle"}', values: 0+12x25}
       - {series: 'driftline_epochs_total{instance="standby"}', values: 0x25}
     promql_expr_test:
-      - {eval_time: 6m, expr: *firing, exp_samples: []}
+      - {eval_time: 7m, expr: *firing, exp_samples: []}
       - eval_time: 10m
         expr: *firing
         exp_samples:
@@ -118,9 +118,11 @@ tests:
       - {series: 'driftline_ready{instance="losing"}', values: 1x60}
       - {series: 'driftline_ready{instance="gaining"}', values: 1x60}
       - {series: 'driftline_ready{instance="small"}', values: 1x60}
+      - {series: 'driftline_ready{instance="standby"}', values: 0x60}
       - {series: 'driftline_lag_offsets{instance="losing", topic="in"}', values: 20000+5000x30}
       - {series: 'driftline_lag_offsets{instance="gaining", topic="in"}', values: 900000-5000x30}
       - {series: 'driftline_lag_offsets{instance="small", topic="in"}', values: 0+10x30}
+      - {series: 'driftline_lag_offsets{instance="standby", topic="in"}', values: 20000+5000x30}
     promql_expr_test:
       - {eval_time: 14m, expr: *firing, exp_samples: []}
       - eval_time: 20m
@@ -135,7 +137,9 @@ tests:
       - *ready
       - {series: 'driftline_ready{instance="slow"}', values: 1x60}
       - {series: 'driftline_ready{instance="spike"}', values: 1x60}
+      - {series: 'driftline_ready{instance="standby"}', values: 0x60}
       - {series: 'driftline_latency_seconds{instance="slow", stage="end_to_end", quantile="0.99"}', values: 8x30}
+      - {series: 'driftline_latency_seconds{instance="standby", stage="end_to_end", quantile="0.99"}', values: 8x30}
       - {series: 'driftline_latency_seconds{instance="spike", stage="end_to_end", quantile="0.99"}', values: 60x5 0.1x25}
     promql_expr_test:
       - {eval_time: 14m, expr: *firing, exp_samples: []}

@@ -213,3 +213,21 @@ impl Bookmark {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lead(keys: impl Iterator<Item = u32>) -> usize {
+        let mut leader = Leader::default();
+        keys.for_each(|key| leader.count(&key.to_le_bytes(), 100));
+        leader.lead
+    }
+
+    #[test]
+    fn only_a_key_with_most_of_the_bytes_builds_a_lead() {
+        assert!(lead((0..1000).map(|turn| turn % 2)) <= 100);
+        assert!(lead(0..1000) <= 100);
+        assert!(lead((0..1000).map(|turn| if turn % 4 == 0 { turn } else { 7 })) >= 50_000);
+    }
+}

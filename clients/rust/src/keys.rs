@@ -9,6 +9,8 @@ use curve25519_dalek::edwards::{CompressedEdwardsY, EdwardsPoint};
 use ed25519_dalek::Signer;
 use serde::{Deserialize, Serialize};
 
+use crate::journal::{private_file, sync_name};
+
 const KEY_FILE_FORMAT: u32 = 1;
 
 #[derive(Debug, thiserror::Error)]
@@ -120,12 +122,10 @@ impl SecretKey {
     pub fn save(&self, path: &Path) -> Result<(), KeyError> {
         let contents =
             KeyFile { format: KEY_FILE_FORMAT, seed: self.0.to_bytes(), public_key: self.public_key().to_string() };
-        let mut options = std::fs::File::options();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let written = options.write(true).create_new(true).open(path).and_then(|mut file| {
+        let written = private_file().create_new(true).open(path).and_then(|mut file| {
             writeln!(file, "{}", serde_json::to_string(&contents)?)?;
-            file.sync_all()
+            file.sync_all()?;
+            sync_name(path)
         });
         written.map_err(|cause| KeyError::File { path: path.to_owned(), cause })
     }

@@ -14,12 +14,16 @@
 //! assert!(message.hash_matches(&seal) && seal.claim(&key.public_key()).holds());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! A device should sign through an [`Outbox`], which keeps its chains and unsent messages across a power cut.
 
 mod canonical;
 mod event;
+mod journal;
 mod json;
 mod keys;
 mod message;
+mod outbox;
 mod sign;
 mod verify;
 
@@ -27,6 +31,7 @@ pub use canonical::canonicalize;
 pub use event::Event;
 pub use keys::{KeyError, PublicKey, SecretKey};
 pub use message::{Decoder, Link, Message, Readings, Rows, Seal, check_name};
+pub use outbox::{Outbox, OutboxError, Pending, Sender};
 pub use sign::Chain;
 pub use verify::{BatchVerifier, Claim};
 

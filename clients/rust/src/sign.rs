@@ -11,10 +11,15 @@ pub struct Chain {
     audience: String,
     actor_id: String,
     stream: String,
-    chain: u64,
-    seq: u64,
+    pub(crate) chain: u64,
+    pub(crate) seq: u64,
     #[serde(skip)]
-    head: Digest,
+    pub(crate) head: Digest,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Body<'a, Readings> {
+    pub(crate) readings: &'a Readings,
 }
 
 impl Chain {
@@ -31,10 +36,6 @@ impl Chain {
 
     /// The next message. `readings` serialises as an array of objects, each with a `timestamp`.
     pub fn sign(&mut self, key: &SecretKey, readings: &impl Serialize) -> Result<Vec<u8>, FormatError> {
-        #[derive(Serialize)]
-        struct Body<'a, Readings> {
-            readings: &'a Readings,
-        }
         self.sign_body(key, &Body { readings })
     }
 

@@ -2,8 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-/// How much of the workers' time a restart may have to redo.
-const MOST_REWORK: Duration = Duration::from_secs(2);
+/// How much of the workers' time a restart may have to redo. A state that is slow to save is slow to load too, and gets
+/// less, down to the lower limit.
+const MOST_REWORK: Duration = Duration::from_secs(5);
+const MOST_REWORK_OF_A_LARGE_STATE: Duration = Duration::from_secs(2);
 /// While the engine is behind, it works at least this many times as long as a snapshot takes.
 const WORK_PER_COST_WHEN_BEHIND: f64 = 1.5;
 /// Slow storage must not hold up a backlog for longer.
@@ -50,10 +52,11 @@ impl Schedule {
     pub fn is_due(&self, is_behind: bool, now: Instant) -> bool {
         let is_old = |Taken { finished, cost, overlap, failed }| {
             let (age, rest) = (now - finished, cost.mul_f64(if is_behind { WORK_PER_COST_WHEN_BEHIND } else { 1.0 }));
+            let most_rework = MOST_REWORK.saturating_sub(3 * cost).max(MOST_REWORK_OF_A_LARGE_STATE);
             match (failed, self.has_input) {
                 (true, _) => age > RETRY_AFTER.min(self.interval),
                 // The next one is of no use to a restart until it is finished.
-                (_, true) => age > self.interval || self.rework + overlap > MOST_REWORK && age > rest,
+                (_, true) => age > self.interval || self.rework + overlap > most_rework && age > rest,
                 (_, false) => age > IDLE_INTERVALS * self.interval,
             }
         };
@@ -116,7 +119,8 @@ mod tests {
     #[test]
     fn rework_is_bounded_at_any_load() {
         for load in [0.01, 0.3, 0.6, 1.0] {
-            assert!(run(load, Duration::from_secs(1)).0 <= MOST_REWORK + 2 * TICK, "{load}");
+            assert!(run(load, Duration::from_secs(1)).0 <= MOST_REWORK_OF_A_LARGE_STATE + 2 * TICK, "{load}");
+            assert!(run(load, TICK).0 <= MOST_REWORK, "{load}");
         }
     }
 

@@ -54,9 +54,8 @@ def hot_stream(broker: Broker, ordinary: Workload, hot: Workload, floods: list[i
     medians = np.median([[measure(flood) for flood in [0, *floods]] for _ in range(rounds)], axis=0)
     print(f"{FEW:,} ordinary streams at {RATE:,} readings a second in all:")
     for flood, (p50, p99, apart) in zip([0, *floods], medians, strict=True):
-        print(
-            f"  beside one at {flood:,} a second: p50 {p50:.0f} ms, p99 {p99:.0f} ms; in other partitions, {apart:.0f} ms"
-        )
+        figures = f"p50 {p50:.0f} ms, p99 {p99:.0f} ms; p99 in other partitions {apart:.0f} ms"
+        print(f"  beside one at {flood:,} a second: {figures}", flush=True)
 
 
 def flood_strides(flood: int) -> int:

@@ -20,7 +20,7 @@ use crate::failure::usage;
 pub const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// These come before the user's `kafka.properties`.
-const TUNING: [(&str, &str); 8] = [
+const TUNING: [(&str, &str); 9] = [
     ("client.id", "driftline"),
     ("linger.ms", "2"),
     ("retry.backoff.ms", "20"),
@@ -30,6 +30,8 @@ const TUNING: [(&str, &str); 8] = [
     ("fetch.queue.backoff.ms", "5"),
     // Every partition waits behind what has been fetched ahead.
     ("queued.max.messages.kbytes", "1024"),
+    // It would shrink to that queue's size, which one flooded partition fills, and those after it would starve.
+    ("fetch.max.bytes", "52428800"),
 ];
 
 /// These come after them, since results depend on them.

@@ -16,6 +16,7 @@ mod publisher;
 mod rejected;
 mod signed;
 mod storage;
+mod terminal;
 
 use std::io::Write;
 
@@ -26,7 +27,14 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Tells when a sensor behaves as it never has, and whether that is the world or a fault.
 #[derive(Parser)]
-#[command(version)]
+#[command(
+    version,
+    after_help = "Begin with:
+  driftline demo
+  driftline replay --pipeline tide water_level.csv
+
+Exit codes: 0 done, 1 failed, 2 wrong usage or config."
+)]
 struct Program {
     #[command(subcommand)]
     command: commands::Command,

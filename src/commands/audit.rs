@@ -1,4 +1,3 @@
-use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -14,8 +13,9 @@ use crate::audit::log::Log;
 use crate::audit::proof::Witness;
 use crate::audit::records::Records;
 use crate::audit::rerun::{is_of, rerun};
-use crate::failure::{of_stdout, usage};
+use crate::failure::usage;
 use crate::kafka::Topic;
+use crate::terminal::Form;
 
 #[derive(clap::Args)]
 pub struct Audit {
@@ -47,6 +47,8 @@ pub struct Audit {
     no_rerun: bool,
     #[command(flatten)]
     workers: Workers,
+    #[command(flatten)]
+    form: Form,
 }
 
 fn checkpoint(text: &str) -> Result<Head> {
@@ -87,8 +89,8 @@ impl Audit {
         });
 
         let (mut out, findings) =
-            (std::io::stdout().lock(), Vec::from_iter(log.findings.iter().chain(&records.findings)));
-        findings.iter().try_for_each(|finding| writeln!(out, "{}", json!(finding))).map_err(of_stdout)?;
+            (self.form.printer(), Vec::from_iter(log.findings.iter().chain(&records.findings)));
+        out.list(&findings, &["problem", "type", "id", "stream", "epoch", "detail"])?;
         let proof = (was_rerun && focus.is_some() && findings.is_empty()).then(|| witness.prove(self.message));
         let head = log.tree.map(|tree| tree.head());
         let summary = json!({
@@ -102,7 +104,7 @@ impl Audit {
             "checkpoint": head.map(|Head { size, root }| format!("{size}:{}", const_hex::encode(root.0))),
             "proof": proof.transpose()?,
         });
-        writeln!(out, "{summary}").map_err(of_stdout)?;
+        out.answer(&summary.to_string())?;
         let remedy = "--no-rerun checks the signatures and the log alone";
         rerun
             .transpose()

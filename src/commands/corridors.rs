@@ -1,4 +1,3 @@
-use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -7,7 +6,8 @@ use driftline_pipelines::flight::PROFILE;
 use driftline_pipelines::flight::corridors::{Corridor, Survey};
 use serde::Serialize;
 
-use crate::failure::{of_stdout, usage};
+use crate::failure::usage;
+use crate::terminal::Form;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  driftline simulate --pipeline flight --streams 120 --timetable 3 --seconds 10 \
@@ -22,6 +22,8 @@ pub struct Corridors {
     /// The fewest flights that make a corridor
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(2..))]
     min_flights: u32,
+    #[command(flatten)]
+    form: Form,
     #[command(flatten)]
     tables: TableOptions,
 }
@@ -49,11 +51,8 @@ impl Corridors {
             Ok(())
         })?;
         let corridors = survey.corridors(self.min_flights as usize);
-        let mut out = BufWriter::new(std::io::stdout().lock());
-        for corridor in &corridors {
-            writeln!(out, "{}", serde_json::to_string(&Line { corridor })?).map_err(of_stdout)?;
-        }
-        out.flush().map_err(of_stdout)?;
+        let lines = Vec::from_iter(corridors.iter().map(|corridor| Line { corridor }));
+        self.form.printer().list(&lines, &["flights", "days", "length_km", "summary"])?;
 
         assumptions.iter().for_each(|assumption| eprintln!("Assumed: {assumption}"));
         if let Some(problem) = first_problem {

@@ -1,7 +1,7 @@
 //! `ctl` and `inspect`: signed commands to a running engine.
 
 use std::fs::File;
-use std::io::{BufReader, Write};
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -14,10 +14,11 @@ use serde_json::{Value, json};
 use super::{ConfigFile, DEFAULT_ADDRESS};
 use crate::config::load_key;
 use crate::engine::command::{Choice, Command, Party, Scope, Stake, Target};
-use crate::failure::{of_stdout, usage};
+use crate::failure::usage;
 use crate::http::{WARRANT_HEADER, warrant};
 use crate::storage::part::Opened;
 use crate::storage::{Store, sealed};
+use crate::terminal::Form;
 
 #[derive(clap::Args)]
 struct Access {
@@ -29,6 +30,8 @@ struct Access {
     key: Option<PathBuf>,
     #[command(flatten)]
     config: ConfigFile,
+    #[command(flatten)]
+    form: Form,
 }
 
 #[derive(clap::Args)]
@@ -83,7 +86,7 @@ enum Action {
     Promote(Choice),
     /// Go back to the model that the last promotion replaced
     Demote(Scope),
-    /// Show each actor's standing and weight, as JSON Lines of `trust` records
+    /// Show each actor's standing and weight
     Actors(Scope),
     /// Show the fleet views: occupancy, online clusters, motifs and rules
     Fleet(Scope),
@@ -113,20 +116,20 @@ fn span(text: &str) -> Result<Time, String> {
 
 impl Inspect {
     pub fn run(self) -> Result<()> {
-        print(&self.access.connect()?.send(&Command::Inspect(self.target), &[])?)
+        print(self.access.form, &self.access.connect()?.send(&Command::Inspect(self.target), &[])?)
     }
 }
 
 impl Ctl {
     pub fn run(self) -> Result<()> {
-        let client = self.access.connect()?;
+        let (client, form) = (self.access.connect()?, self.access.form);
         let command = match self.action {
             Action::Mute { target, span } => Command::Mute { target, until: time::now().saturating_add(span) },
             Action::Unmute(target) => Command::Unmute(target),
             Action::Rebaseline(target) => Command::Rebaseline(target),
             Action::Retire(target) => Command::Retire(target),
             Action::Import { file } => {
-                return print(&client.import(&file).with_context(|| file.display().to_string())?);
+                return print(form, &client.import(&file).with_context(|| file.display().to_string())?);
             }
             Action::Reload => Command::Reload,
             Action::Snapshot => Command::Snapshot,
@@ -138,19 +141,19 @@ impl Ctl {
                     let model = model.context("no proposal stands\n  help: `ctl remine` makes one")?;
                     save_model(&Store::open(&self.access.config.load()?)?, model, &folder)?;
                 }
-                return print(&answer);
+                return print(form, &answer);
             }
             Action::Promote(choice) => Command::Promote(choice),
             Action::Demote(scope) => Command::Demote(scope),
-            Action::Actors(scope) => return print_each(&client.send(&Command::Actors(scope), &[])?),
+            Action::Actors(scope) => return print_trust(form, &client.send(&Command::Actors(scope), &[])?),
             Action::Fleet(scope) => Command::Fleet(scope),
-            Action::Reinstate(party) => return print_each(&client.send(&Command::Reinstate(party), &[])?),
-            Action::Exclude(party) => return print_each(&client.send(&Command::Exclude(party), &[])?),
+            Action::Reinstate(party) => return print_trust(form, &client.send(&Command::Reinstate(party), &[])?),
+            Action::Exclude(party) => return print_trust(form, &client.send(&Command::Exclude(party), &[])?),
             Action::Release(stake) => Command::Release(stake),
             Action::Discard(stake) => Command::Discard(stake),
             Action::Assign { stake, from } => Command::Assign { stake, from: from.as_microsecond() },
         };
-        print(&client.send(&command, &[])?)
+        print(form, &client.send(&command, &[])?)
     }
 }
 
@@ -167,17 +170,17 @@ fn save_model(store: &Store, model: &str, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-fn print(answer: &Value) -> Result<()> {
-    writeln!(std::io::stdout(), "{answer:#}").map_err(of_stdout)
+fn print(form: Form, answer: &Value) -> Result<()> {
+    form.printer().answer(&format!("{answer:#}"))
 }
 
-fn print_each(records: &Value) -> Result<()> {
-    let mut out = std::io::stdout().lock();
-    records.as_array().into_iter().flatten().try_for_each(|record| writeln!(out, "{record}")).map_err(of_stdout)
+fn print_trust(form: Form, records: &Value) -> Result<()> {
+    let records = records.as_array().context("the engine gave no list")?;
+    form.printer().list(records, &["actor_id", "standing", "weight", "summary"])
 }
 
 struct Client {
-    agent: ureq::Agent,
+    http: reqwest::blocking::Client,
     url: String,
     key: SecretKey,
 }
@@ -188,10 +191,10 @@ impl Access {
             Some(path) => load_key(path, "give --key a file that `driftline keygen` wrote")?,
             None => self.config.load()?.load_engine_key()?,
         };
-        let settings = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).max_redirects(0);
-        let agent = settings.timeout_global(Some(Duration::from_secs(300))).build().into();
+        // The engine speaks plain HTTP, so the system need have no certificates.
+        let http = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]);
         Ok(Client {
-            agent,
+            http: http.redirect(reqwest::redirect::Policy::none()).timeout(Duration::from_secs(300)).build()?,
             key,
             url: format!("http://{}/control", self.engine.trim_start_matches("http://").trim_end_matches('/')),
         })
@@ -200,15 +203,12 @@ impl Access {
 
 impl Client {
     fn post(&self, url: &str, warrant: &str, body: &[u8]) -> Result<String> {
-        let response = self.agent.post(url).header(WARRANT_HEADER, warrant).send(body);
-        let mut response =
-            response.with_context(|| format!("no engine answers at {url}; give its address with --engine"))?;
-        let text = response.body_mut().with_config().read_to_string()?;
-        ensure!(
-            response.status().is_success(),
-            "{}",
-            if text.is_empty() { response.status().to_string() } else { text.trim_end().into() }
-        );
+        let response = self.http.post(url).header(WARRANT_HEADER, warrant).body(body.to_vec()).send();
+        let response = response
+            .map_err(reqwest::Error::without_url)
+            .with_context(|| format!("no engine answers at {url}; give its address with --engine"))?;
+        let (status, text) = (response.status(), response.text()?);
+        ensure!(status.is_success(), "{}", if text.is_empty() { status.to_string() } else { text.trim_end().into() });
         Ok(text)
     }
 

@@ -4,6 +4,7 @@ mod audit;
 mod capacity;
 mod check;
 mod columns;
+mod completions;
 mod corridors;
 mod ctl;
 mod demo;
@@ -29,7 +30,7 @@ pub enum Command {
     Demo(demo::Demo),
     /// Run the engine on Kafka
     Run(run::Run),
-    /// Run files through a pipeline, and print its records as JSON Lines
+    /// Run files through a pipeline, and print its alerts and verdicts
     Replay(replay::Replay),
     /// Answer planning questions from records
     #[command(subcommand)]
@@ -56,6 +57,8 @@ pub enum Command {
     Verifier(capacity::Verifier),
     /// Lend this machine's cores to an engine
     Peer(capacity::Peer),
+    /// Print a shell's completion script
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -76,12 +79,14 @@ impl Command {
             Self::Ctl(command) => command.run(),
             Self::Verifier(command) => command.run(),
             Self::Peer(command) => command.run(),
+            Self::Completions(command) => command.run(),
         }
     }
 }
 
 #[derive(clap::Args)]
 struct ConfigFile {
+    /// The engine's config
     #[arg(long = "config", global = true, value_name = "FILE", default_value = "config.toml")]
     path: PathBuf,
 }

@@ -1,5 +1,5 @@
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{BufWriter, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -17,9 +17,10 @@ use tempfile::NamedTempFile;
 use super::Workers;
 use crate::bundle::Bundle;
 use crate::config::{Attestation, Config};
-use crate::failure::{of_stdout, usage};
+use crate::failure::usage;
 use crate::rejected;
 use crate::storage::part::Frozen;
+use crate::terminal::Form;
 
 /// Large, so that workers seldom wait for each other. Trust and rules change only between epochs, so messages come in
 /// smaller ones at first: an eighth of all before.
@@ -33,7 +34,11 @@ const EPOCH_ENTRIES_IN_RUNS: usize = 8 * EPOCH_ENTRIES;
 const EPOCH_STEPS_AMONG_NEIGHBOURS: Time = 20;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  driftline replay --pipeline tide --stream 8771450 water_level.csv
+  driftline replay --pipeline generic --ignore label pumps.csv > records.jsonl")]
 pub struct Replay {
+    /// tide, battery, flight, generic for any other sensor, or a pipeline of --config
     #[arg(long, value_name = "NAME")]
     pipeline: String,
     /// Tables of readings, or JSON Lines of messages; gzipped or not; oldest first. - is standard input
@@ -54,6 +59,8 @@ pub struct Replay {
     /// Save what the streams have learnt, for `driftline ctl import`
     #[arg(long, value_name = "FILE")]
     save_state: Option<PathBuf>,
+    #[command(flatten)]
+    form: Form,
     #[command(flatten)]
     workers: Workers,
     /// Exchange data between workers as bytes, as a cluster does
@@ -145,17 +152,17 @@ impl Replay {
     }
 
     fn print(&self, collector: Collector<()>, mut state: Option<&mut NamedTempFile>) -> Result<Summary> {
-        let (mut out, mut summary) = (BufWriter::new(std::io::stdout().lock()), Summary::default());
+        let (mut out, mut summary) = (self.form.printer(), Summary::default());
         let place = |origin: Origin| json!({"file": self.files[origin.source as usize].to_string_lossy(), "line": origin.position});
         for completed in collector {
             let Completed { epoch, mut outputs, .. } = completed?;
             for rejection in &outputs[0].rejections {
                 let record = rejected::record(Some(&self.pipeline), &epoch.input.feeds[0], rejection, place);
-                writeln!(out, "{}", record.json).map_err(of_stdout)?;
+                out.record(&record.json)?;
                 summary.count("Rejected", rejection.refusal.reason);
             }
             for record in &outputs[0].records {
-                writeln!(out, "{}", record.json).map_err(of_stdout)?;
+                out.record(&record.json)?;
                 match record.kind {
                     Kind::Alert(kind, AlertState::Firing) => summary.count("Alerts", kind),
                     Kind::Verdict(verdict) => summary.count("Verdicts", verdict),
@@ -170,9 +177,9 @@ impl Replay {
                 }
             }
             if let Some(fleet) = outputs[0].fleet.as_ref().filter(|_| self.fleet) {
-                writeln!(out, "{}", fleet.describe(&epoch.setup.pipelines[0])).map_err(of_stdout)?;
+                out.answer(&fleet.describe(&epoch.setup.pipelines[0]).to_string())?;
             }
-            out.flush().map_err(of_stdout)?;
+            out.flush()?;
             summary.tally += outputs[0].tally;
             if let Some(file) = &mut state {
                 let mut parts = Frozen::take(&epoch.setup, &mut outputs).into_parts();

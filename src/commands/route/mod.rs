@@ -3,7 +3,6 @@
 mod picture;
 
 use std::fmt::Write as _;
-use std::io::Write as _;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -17,7 +16,8 @@ use serde::Serialize;
 
 use self::picture::Picture;
 use crate::config::read_text;
-use crate::failure::{of_stdout, usage};
+use crate::failure::usage;
+use crate::terminal::Form;
 
 const MOST_TRIPS: usize = 100_000;
 
@@ -67,6 +67,8 @@ pub struct Route {
     /// Write the generated city and its trips as TOML, to edit and fly again
     #[arg(long, value_name = "FILE", conflicts_with_all = ["city", "cities"])]
     save_city: Option<PathBuf>,
+    #[command(flatten)]
+    form: Form,
 }
 
 fn up_to(most: usize) -> clap::builder::RangedU64ValueParser<usize> {
@@ -199,7 +201,7 @@ impl Route {
             excess_cost,
             decision_microseconds: (flying.as_secs_f64() * 1e7 / figures.steps.max(1) as f64).round() / 10.0,
         };
-        writeln!(std::io::stdout(), "{}", serde_json::to_string(&summary)?).map_err(of_stdout)?;
+        self.form.printer().answer(&serde_json::to_string(&summary)?)?;
         let Figures { trips, arrived, violations, .. } = figures;
         let (violations, drawing) = (violations.total(), self.out.display());
         eprintln!("{arrived} of {trips} trips arrived, with {violations} violations; the picture is {drawing}");

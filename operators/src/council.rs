@@ -13,11 +13,12 @@ use serde_json::json;
 use crate::domain::{AlertKind, FleetAlert, Notice, Overseer};
 use crate::feed::Input;
 use crate::governance::Actor;
+use crate::governance::records::Rating;
 use crate::governance::trust::{Mark, Standing, Summary, Trust};
 use crate::pipeline::Pipeline;
-use crate::record::{Kind, Record, Subject, derive_id};
+use crate::record::{Alert, Kind, Record, Subject, derive_id};
 use crate::stored::{self, StoredError};
-use crate::time::{Time, timestamp};
+use crate::time::Time;
 
 const VERSION: u8 = 1;
 
@@ -117,17 +118,15 @@ fn trust_record(pipeline: &Pipeline, summary: &Summary) -> Record {
         Standing::Trusted => format!("{actor_id} is trusted, with weight {weight:.2}."),
         Standing::Excluded => format!("{actor_id} is excluded: nothing of its counts until an operator reinstates it."),
     };
-    let mut json = json!(summary);
-    for (field, value) in [("type", "trust"), ("id", &id), ("pipeline", &pipeline.name), ("summary", &sentence)] {
-        json[field] = value.into();
-    }
+    let (r#type, pipeline) = (Kind::Trust.name(), &pipeline.name);
+    let json = json!(Rating { r#type, id: &id, pipeline, account: summary, summary: sentence });
     Record { time, stream: String::new(), kind: Kind::Trust, id, json: json.to_string() }
 }
 
 fn alert_record(pipeline: &Pipeline, alert: FleetAlert) -> Record {
-    let FleetAlert { name, state, onset, fired, time, mut details } = alert;
+    let FleetAlert { name, state, onset, fired, time, details } = alert;
     let (subject, kind) = (Subject::new(pipeline, &name, time), AlertKind::Fleet);
-    let usual = [("kind", json!(kind)), ("state", json!(state)), ("onset", json!(timestamp(onset)))];
-    details.extend(usual.into_iter().chain([("warming_up", false.into())]).map(|(field, it)| (field.into(), it)));
-    subject.record(Kind::Alert(kind, state), Subject { time: fired, ..subject }.id("fleet"), details)
+    let summary = details.get("summary").and_then(|summary| summary.as_str()).unwrap_or_default().to_owned();
+    let body = json!(Alert { kind, state, onset, warming_up: false, cause: details, summary });
+    subject.record(Kind::Alert(kind, state), Subject { time: fired, ..subject }.id("fleet"), body)
 }

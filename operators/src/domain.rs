@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_repr::{Deserialize_repr, Serialize_repr};
@@ -304,25 +305,28 @@ pub struct Case {
 }
 
 /// A verifier's answer. Its fields appear in the verdict record.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub verdict: Verdict,
     pub fault: Option<Fault>,
     pub channel: String,
     #[serde(with = "rfc3339")]
+    #[schemars(with = "rfc3339::Text")]
     pub from: Time,
     #[serde(with = "rfc3339")]
+    #[schemars(with = "rfc3339::Text")]
     pub to: Time,
     /// One plain sentence, in physical units.
     pub summary: String,
     /// Each check's result and the recovered forcing.
     pub evidence: serde_json::Value,
     /// [`Verifier::verify`] fills them in.
+    #[schemars(description = "What the planner tried, in order.")]
     #[serde(default)]
     pub rounds: Vec<Round>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AlertKind {
     /// The last hours look unlike the stream's past.
@@ -335,7 +339,7 @@ pub enum AlertKind {
     Fleet,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Physical,
@@ -343,7 +347,7 @@ pub enum Verdict {
     Inconclusive,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Fault {
     Spike,

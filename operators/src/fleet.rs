@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -14,7 +15,7 @@ use crate::governance::Actor;
 use crate::governance::trust::Trust;
 use crate::model::{Codebook, Manifest, Model, nearest};
 use crate::monitor::Assigned;
-use crate::motifs::{Counts, Item};
+use crate::motifs::{Counts, Item, Motif, Rule};
 use crate::pipeline::Pipeline;
 use crate::record::rounded;
 
@@ -47,6 +48,27 @@ pub struct FleetView {
     /// The online centroids.
     pub centroids: Vec<Vec<f32>>,
     pub items: Counts,
+}
+
+/// A `fleet` record.
+#[derive(Serialize, JsonSchema)]
+pub struct Overview<'a> {
+    r#type: &'static str,
+    pipeline: &'a str,
+    model: &'a str,
+    psi: f64,
+    /// Windows in each frozen cluster.
+    occupancy: &'a [isize],
+    /// How far each online centroid has moved from its frozen one, in radii.
+    online_shifts: Vec<f64>,
+    motifs: Vec<Frequent<'a>>,
+    rules: Vec<Rule<'a>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Frequent<'a> {
+    symbols: &'a Motif,
+    support: f64,
 }
 
 impl FleetView {
@@ -91,16 +113,15 @@ impl FleetView {
 
     /// For an operator to read.
     pub fn describe(&self, pipeline: &Pipeline) -> serde_json::Value {
-        let motif = |(symbols, support)| json!({"symbols": symbols, "support": support});
-        json!({
-            "type": "fleet",
-            "pipeline": pipeline.name,
-            "model": pipeline.model.hash,
-            "psi": rounded(self.excess_psi(&pipeline.model.manifest)),
-            "occupancy": self.occupancy,
-            "online_shifts": Vec::from_iter(self.shifts(&pipeline.model.codebook).map(rounded)),
-            "motifs": Vec::from_iter(self.items.frequent().map(motif)),
-            "rules": self.items.rules(),
+        json!(Overview {
+            r#type: "fleet",
+            pipeline: &pipeline.name,
+            model: &pipeline.model.hash,
+            psi: rounded(self.excess_psi(&pipeline.model.manifest)),
+            occupancy: &self.occupancy,
+            online_shifts: self.shifts(&pipeline.model.codebook).map(rounded).collect(),
+            motifs: self.items.frequent().map(|(symbols, support)| Frequent { symbols, support }).collect(),
+            rules: self.items.rules(),
         })
     }
 

@@ -3,6 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{Case, Domain, Finding, Verdict};
@@ -43,16 +44,18 @@ struct Job {
     input: Option<Head>,
 }
 
+/// The fields of a `verdict` record.
+#[derive(Serialize, JsonSchema)]
+pub struct Answer<'a> {
+    alert_id: &'a str,
+    #[serde(flatten)]
+    finding: Finding,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    input: Option<Head>,
+}
+
 /// The verdict for a job. If the solver fails, the verdict is `inconclusive` and says why.
 pub fn solve(job: &[u8], domain_named: impl Fn(&str) -> Option<Arc<dyn Domain>>) -> Result<Record, String> {
-    #[derive(Serialize)]
-    struct Body<'a> {
-        alert_id: &'a str,
-        #[serde(flatten)]
-        finding: Finding,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        input: Option<Head>,
-    }
     let mut job: Job = serde_json::from_slice(job).map_err(|error| format!("not a job: {error}"))?;
     if job.format != FORMAT {
         return Err(format!("the job has format {}, and this build reads format {FORMAT}", job.format));
@@ -83,6 +86,6 @@ pub fn solve(job: &[u8], domain_named: impl Fn(&str) -> Option<Arc<dyn Domain>>)
     Ok(subject.record(
         Kind::Verdict(finding.verdict),
         derive_id(&[b"verdict", job.id.as_bytes()]),
-        Body { alert_id: &job.alert_id, finding, input: job.input },
+        Answer { alert_id: &job.alert_id, finding, input: job.input },
     ))
 }

@@ -1,6 +1,7 @@
 //! The Merkle tree of RFC 9162, as far as it takes to append to one and give its root.
 
 use driftline_client::Digest;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
@@ -12,13 +13,14 @@ pub struct Frontier {
 }
 
 /// Commits to every leaf so far, and to their order.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Head {
     pub size: u64,
     pub root: Hex,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Sha256", with = "String", extend("pattern" = "^[0-9a-f]{64}$"))]
 pub struct Hex(#[serde(with = "const_hex::serde::no_prefix")] pub Digest);
 
 fn parent(left: &Hex, right: &Hex) -> Hex {

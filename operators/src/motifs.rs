@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::governance::Actor;
@@ -59,7 +60,7 @@ pub fn items_of(symbols: &[Symbol], outcome: Option<&str>) -> BTreeSet<Item> {
     motifs.map(|motif| Item { motif, outcome: outcome.map(String::from) }).collect()
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Rule<'a> {
     pub symbols: &'a Motif,
     pub outcome: &'a str,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use driftline_client::FormatError;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::fleet::FleetView;
@@ -12,7 +13,7 @@ use crate::order::Reply;
 use crate::record::Record;
 use crate::stream::Stream;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
     TooLarge,

@@ -5,6 +5,7 @@
 //! a rare pattern  fails ─ longer window ─ passes ─ more windows ─ passes ─ accept
 //! ```
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::time::{SECOND, Time};
@@ -24,7 +25,7 @@ pub struct Trial {
     pub is_sparse: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     Accept,
@@ -35,7 +36,7 @@ pub enum Action {
 }
 
 /// A round, as verdicts and proposals report it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Round {
     pub window_seconds: Time,
     pub failed: Vec<String>,

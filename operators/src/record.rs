@@ -1,5 +1,6 @@
 //! The JSON records that driftline publishes. `docs/records.md` describes them.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -7,7 +8,7 @@ use crate::domain::{AlertKind, Fault, Verdict, name_of};
 use crate::pipeline::Pipeline;
 use crate::time::{Time, rfc3339};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AlertState {
     Firing,
@@ -86,6 +87,14 @@ impl Record {
     }
 }
 
+/// A struct's fields, in the order of their names. Digests of stored epochs depend on which records have that order.
+pub fn fields_of(body: impl Serialize) -> serde_json::Map<String, serde_json::Value> {
+    match serde_json::to_value(body) {
+        Ok(serde_json::Value::Object(fields)) => fields,
+        other => panic!("not a struct: {other:?}"),
+    }
+}
+
 /// 128 bits of SHA-256 over the parts, in hex.
 pub fn derive_id(parts: &[&[u8]]) -> String {
     let mut hash = Sha256::new();
@@ -97,13 +106,17 @@ pub fn derive_id(parts: &[&[u8]]) -> String {
 }
 
 /// What every record about a stream says first.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
 pub struct Subject<'a> {
     pub pipeline: &'a str,
     pub stream: &'a str,
+    /// The event time of the newest reading used.
     #[serde(with = "rfc3339")]
+    #[schemars(with = "rfc3339::Text")]
     pub time: Time,
+    /// Whether signatures were checked.
     pub attested: bool,
+    /// The SHA-256 of the model's manifest.
     pub model: &'a str,
 }
 
@@ -124,30 +137,34 @@ impl<'a> Subject<'a> {
     }
 
     pub fn record(&self, kind: Kind, id: String, body: impl Serialize) -> Record {
-        #[derive(Serialize)]
-        struct Whole<'a, Body> {
-            r#type: &'static str,
-            id: &'a str,
-            #[serde(flatten)]
-            subject: &'a Subject<'a>,
-            #[serde(flatten)]
-            body: Body,
-        }
         let whole = Whole { r#type: kind.name(), id: &id, subject: self, body };
         let json = serde_json::to_string(&whole).expect("records have string keys");
         Record { time: self.time, stream: self.stream.to_owned(), kind, id, json }
     }
 }
 
-#[derive(Debug, Serialize)]
-pub struct Alert {
+/// A record about a stream.
+#[derive(Serialize, JsonSchema)]
+pub struct Whole<'a, Body> {
+    r#type: &'static str,
+    id: &'a str,
+    #[serde(flatten)]
+    subject: &'a Subject<'a>,
+    #[serde(flatten)]
+    body: Body,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Alert<Why = Cause> {
     pub kind: AlertKind,
     pub state: AlertState,
     #[serde(with = "rfc3339")]
+    #[schemars(with = "rfc3339::Text")]
     pub onset: Time,
+    /// Whether the stream still leans on the model's baseline in place of its own.
     pub warming_up: bool,
     #[serde(flatten)]
-    pub cause: Cause,
+    pub cause: Why,
     pub summary: String,
 }
 
@@ -167,7 +184,7 @@ impl Alert {
 }
 
 /// The statistic that opened or closed an episode.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
 #[serde(tag = "statistic", rename_all = "snake_case")]
 pub enum Cause {
     Surprise {
@@ -207,7 +224,7 @@ pub enum Cause {
     },
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Closure {
     Muted,
@@ -271,16 +288,31 @@ fn brief(value: f64) -> String {
     if value.abs() < 1e6 { format!("{value:.2}") } else { format!("{value:.2e}") }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Score {
-    /// `None` when the window is insufficient.
+    /// The nearest frozen cluster, unless the window is insufficient.
     pub cluster: Option<usize>,
+    /// The distance from it, in cluster radii.
     pub novelty: Option<f64>,
     pub jsd: f64,
     pub psi: f64,
     pub warming_up: bool,
     pub insufficient: bool,
     pub suspect: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Gap<'a> {
+    pub actor_id: &'a str,
+    pub chain: u64,
+    pub first_missing: u64,
+    pub last_missing: u64,
+}
+
+/// Something went wrong, and a sentence is all there is to say of it.
+#[derive(Serialize, JsonSchema)]
+pub struct Mishap<'a> {
+    pub summary: &'a str,
 }
 
 /// To six digits, for a channel whose scale is not known.

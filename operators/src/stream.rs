@@ -27,7 +27,7 @@ use crate::merkle::Hex;
 use crate::monitor::{Context, Monitor};
 use crate::output::{Output, Reason, Refusal, Rejection};
 use crate::pipeline::Pipeline;
-use crate::record::{Closure, Kind, Record, Subject};
+use crate::record::{Closure, Gap, Kind, Mishap, Record, Subject};
 use crate::reorder::{Dropped, Reorder};
 use crate::shipment::{Delivery, Provenance};
 use crate::stored::{self, StoredError};
@@ -181,7 +181,7 @@ impl Stream {
             let subject = Subject::new(pipeline, &self.name, monitor.newest());
             let summary = "Processing this stream failed, so its messages are rejected until it is rebaselined. \
                 The engine's log has the cause.";
-            records.push(subject.record(Kind::Quarantine, subject.id("quarantine"), json!({"summary": summary})));
+            records.push(subject.record(Kind::Quarantine, subject.id("quarantine"), Mishap { summary }));
             (self.life, self.front_end) = (Life::Quarantined, None);
         }
         result
@@ -418,8 +418,7 @@ impl Stream {
 }
 
 fn gap_record(subject: &Subject, actor: &str, link: &Link, first_missing: u64) -> Record {
-    let body =
-        json!({"actor_id": actor, "chain": link.chain, "first_missing": first_missing, "last_missing": link.seq - 1});
+    let body = json!(Gap { actor_id: actor, chain: link.chain, first_missing, last_missing: link.seq - 1 });
     subject.record(Kind::Gap, subject.id(&format!("gap {}", const_hex::encode(link.leaf_hash))), body)
 }
 

@@ -27,7 +27,13 @@ pub fn timestamp(time: Time) -> jiff::Timestamp {
 
 /// For `#[serde(with = "rfc3339")]` on a [`Time`].
 pub mod rfc3339 {
+    use schemars::JsonSchema;
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    /// For `#[schemars(with = "rfc3339::Text")]` beside it.
+    #[derive(JsonSchema)]
+    #[schemars(rename = "Time", description = "RFC 3339, in UTC.", extend("format" = "date-time"))]
+    pub struct Text(#[schemars(pattern(r"^-?[0-9]+-[0-9]{2}-[0-9]{2}T[0-9:.]+Z$"))] pub String);
 
     pub fn serialize<S: Serializer>(time: &super::Time, serializer: S) -> Result<S::Ok, S::Error> {
         super::timestamp(*time).serialize(serializer)

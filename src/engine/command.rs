@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use driftline_operators::governance::trust::Standing;
+use driftline_operators::mining::proposal::Account;
 use driftline_operators::order::{Action, Motion, Order};
 use driftline_operators::record::{Kind, Record, derive_id};
 use driftline_operators::registry::Actor;
-use driftline_operators::time::{Time, rfc3339, timestamp};
+use driftline_operators::time::{Time, rfc3339};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
@@ -18,7 +20,7 @@ use crate::bundle::Bundle;
 use crate::storage::Store;
 use crate::storage::part::Opened;
 
-#[derive(Clone, Debug, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Debug, Serialize, Deserialize, clap::Args, JsonSchema)]
 pub struct Target {
     #[arg(long, value_name = "NAME")]
     pub pipeline: String,
@@ -26,13 +28,13 @@ pub struct Target {
     pub stream: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Debug, Serialize, Deserialize, clap::Args, JsonSchema)]
 pub struct Scope {
     #[arg(long, value_name = "NAME")]
     pub pipeline: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Debug, Serialize, Deserialize, clap::Args, JsonSchema)]
 pub struct Choice {
     #[arg(long, value_name = "NAME")]
     pub pipeline: String,
@@ -41,7 +43,7 @@ pub struct Choice {
     pub model: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Debug, Serialize, Deserialize, clap::Args, JsonSchema)]
 pub struct Party {
     #[arg(long, value_name = "NAME")]
     pub pipeline: String,
@@ -50,7 +52,7 @@ pub struct Party {
 }
 
 /// An actor's part in one stream.
-#[derive(Clone, Debug, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Debug, Serialize, Deserialize, clap::Args, JsonSchema)]
 pub struct Stake {
     #[command(flatten)]
     #[serde(flatten)]
@@ -59,7 +61,7 @@ pub struct Stake {
     pub stream: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "command", rename_all = "snake_case")]
 pub enum Command {
     Inspect(Target),
@@ -67,6 +69,7 @@ pub enum Command {
         #[serde(flatten)]
         target: Target,
         #[serde(with = "rfc3339")]
+        #[schemars(with = "rfc3339::Text")]
         until: Time,
     },
     Unmute(Target),
@@ -79,9 +82,12 @@ pub enum Command {
     Reload,
     Snapshot,
     /// These two never enter an epoch.
+    #[schemars(skip)]
     Remine(Scope),
+    #[schemars(skip)]
     Proposal(Scope),
     /// What a mining ends in. Only the engine gives it.
+    #[schemars(skip)]
     Propose(Choice),
     Promote(Choice),
     Demote(Scope),
@@ -95,6 +101,7 @@ pub enum Command {
         #[serde(flatten)]
         stake: Stake,
         #[serde(with = "rfc3339")]
+        #[schemars(with = "rfc3339::Text")]
         from: Time,
     },
 }
@@ -161,19 +168,16 @@ impl Command {
     /// For the audit topic.
     pub fn record(&self, by: &str, epoch: u64, wall_time: Time, bundle: &Bundle) -> Record {
         let models = |pipeline| bundle.describe_models(pipeline).expect("the command made this setup");
-        let (mut kind, mut record) = (Kind::Command, serde_json::to_value(self).expect("commands are objects"));
-        match self {
-            Self::Propose(Choice { pipeline, .. }) => {
-                (kind, record) = (Kind::Proposal, models(pipeline)["proposal"].take());
-                record["pipeline"] = json!(pipeline);
+        let (kind, what) = match self {
+            Self::Propose(Choice { pipeline, model }) => {
+                (Kind::Proposal, json!(Proposed { pipeline, model, account: models(pipeline)["proposal"].take() }))
             }
-            Self::Demote(Scope { pipeline }) => record["model"] = models(pipeline)["in_force"].take(),
-            _ => {}
-        }
-        for (field, value) in [("by", json!(by)), ("setup", json!(bundle.hash()))] {
-            record[field] = value;
-        }
-        audit_record(kind, record, epoch, wall_time)
+            Self::Demote(Scope { pipeline }) => {
+                (Kind::Command, json!(Obeyed { command: self, model: models(pipeline)["in_force"].as_str() }))
+            }
+            _ => (Kind::Command, json!(Obeyed { command: self, model: None })),
+        };
+        audit_record(kind, Ordered { what, by, setup: bundle.hash() }, epoch, wall_time)
     }
 }
 
@@ -190,13 +194,49 @@ pub fn import_orders(part: &Bytes, bundle: &Bundle) -> Result<Vec<Order>> {
     Ok(part.into_orders(pipeline, Action::Import))
 }
 
-/// Completes a record about the engine itself, which has no event time.
-pub fn audit_record(kind: Kind, mut record: Value, epoch: u64, wall_time: Time) -> Record {
-    for (field, value) in
-        [("type", json!(kind.name())), ("epoch", json!(epoch)), ("wall_time", json!(timestamp(wall_time)))]
-    {
-        record[field] = value;
-    }
+/// A record about the engine itself, which has no event time.
+#[derive(Serialize, JsonSchema)]
+pub struct Audited<Body> {
+    r#type: &'static str,
+    epoch: u64,
+    #[serde(with = "rfc3339")]
+    #[schemars(with = "rfc3339::Text")]
+    wall_time: Time,
+    #[serde(flatten)]
+    body: Body,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Ordered<'a, What> {
+    #[serde(flatten)]
+    what: What,
+    /// The operator's public key, `start`, `signal` or `miner`.
+    by: &'a str,
+    /// The hash of the keys, settings and models now in force.
+    setup: &'a str,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Obeyed<'a> {
+    #[serde(flatten)]
+    command: &'a Command,
+    /// After `promote` or `demote`, the one in force.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<&'a str>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Proposed<'a> {
+    pipeline: &'a str,
+    model: &'a str,
+    /// As its manifest keeps it.
+    #[serde(flatten)]
+    #[schemars(with = "Account<'a>")]
+    account: Value,
+}
+
+pub fn audit_record(kind: Kind, body: impl Serialize, epoch: u64, wall_time: Time) -> Record {
+    let mut record = json!(Audited { r#type: kind.name(), epoch, wall_time, body });
     let id = derive_id(&[record.to_string().as_bytes()]);
     record["id"] = json!(id);
     Record { time: wall_time, stream: String::new(), kind, id, json: record.to_string() }

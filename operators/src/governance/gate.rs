@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use driftline_client::Readings;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::claims::{Claims, Revised, Ruling};
@@ -37,7 +38,7 @@ impl Parcel {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Hold {
     Contradicted,

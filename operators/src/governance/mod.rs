@@ -7,6 +7,7 @@ pub mod authors;
 pub mod claims;
 pub mod custody;
 pub mod gate;
+pub mod records;
 pub mod reference;
 pub mod said;
 pub mod trust;

@@ -66,16 +66,6 @@ impl CrossReference {
     }
 }
 
-impl Claimed {
-    pub fn to_json(&self) -> serde_json::Value {
-        match self {
-            Self::Number(number) => (*number).into(),
-            Self::Text(text) => text.as_str().into(),
-            Self::Position([latitude, longitude]) => serde_json::json!({"latitude": latitude, "longitude": longitude}),
-        }
-    }
-}
-
 /// Along a great circle.
 fn metres_between(one: [f64; 2], other: [f64; 2]) -> f64 {
     let ([north, east], [other_north, other_east]) = (one.map(f64::to_radians), other.map(f64::to_radians));

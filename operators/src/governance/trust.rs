@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Actor, Governance};
@@ -17,7 +18,7 @@ const MOST_FAILURES: f64 = 0.15;
 /// Fewer results than this exclude nobody, and fewer passes vouch for nobody.
 pub const LEAST_SAMPLE: usize = 20;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Standing {
     #[default]
@@ -65,7 +66,7 @@ struct Account {
     changes: u64,
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
 pub struct Results {
     pub results: usize,
     pub failures: usize,
@@ -113,10 +114,11 @@ impl Account {
 }
 
 /// The fields of a `trust` record.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Summary<'a> {
     pub actor_id: &'a str,
     #[serde(with = "rfc3339")]
+    #[schemars(with = "rfc3339::Text")]
     pub time: Time,
     pub standing: Standing,
     pub weight: f64,

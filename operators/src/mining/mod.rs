@@ -14,6 +14,7 @@ use std::collections::BTreeSet;
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use self::patterns::{Candidate, Examiner, points};
@@ -58,7 +59,7 @@ pub struct Mined {
     chosen: Candidate,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Report {
     pub summary: String,
     pub verified: bool,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::windows::Embedded;
@@ -21,7 +22,7 @@ const TYPICAL_WINDOWS: usize = 5;
 /// A verifier sees this many window lengths: the window, and its history.
 const SPANS_SHOWN: usize = 4;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Passed,
@@ -30,7 +31,7 @@ pub enum Outcome {
     Unverified,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Pattern {
     /// Its place in the codebook, unless it was pruned.
     pub cluster: Option<usize>,

@@ -1,5 +1,6 @@
 //! Mines streams' recent past under the model in force, for a model that could take its place.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -26,9 +27,10 @@ pub struct Proposal {
 }
 
 /// What the manifest keeps under `training.mining`.
-#[derive(Serialize)]
-struct Account<'a> {
+#[derive(Serialize, JsonSchema)]
+pub struct Account<'a> {
     #[serde(with = "rfc3339")]
+    #[schemars(with = "rfc3339::Text")]
     mined: Time,
     cause: Cause,
     replaces: &'a str,
@@ -38,7 +40,7 @@ struct Account<'a> {
     report: Report,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Fit {
     distance: f64,
     distance_in_force: f64,

@@ -1,5 +1,6 @@
 //! When the engine mines again without being asked.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::time::{DAY, HOUR, Time};
@@ -7,8 +8,9 @@ use crate::time::{DAY, HOUR, Time};
 /// The wait after a start, or after a mining that came to nothing, unless the rest is shorter.
 const PAUSE: Time = HOUR;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "Occasion")]
 pub enum Cause {
     Operator,
     Schedule,

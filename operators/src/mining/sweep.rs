@@ -1,5 +1,6 @@
 //! Picks the number of clusters by how many patterns fail.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::patterns::{Candidate, Outcome};
@@ -9,7 +10,7 @@ pub const COUNTS: [usize; 7] = [4, 8, 12, 16, 24, 32, 48];
 /// Standard errors by which a rate must be lower to count: one time in a hundred by chance, for each rival.
 const BEYOND_CHANCE: f64 = 2.33;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Start {
     /// k-means++.
@@ -19,7 +20,7 @@ pub enum Start {
 }
 
 /// How one candidate did.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Entry {
     pub clusters: usize,
     pub start: Start,

@@ -1,14 +1,16 @@
 //! Carries out the decisions of a stream's gate, and puts them on record.
 
 use driftline_client::Readings;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Stream, Surroundings};
-use crate::domain::name_of;
 use crate::governance::Actor;
 use crate::governance::claims::{Clash, Judgement, Ruling};
 use crate::governance::gate::{Decision, Gate, Hold, Parcel};
+use crate::governance::records::{Decided, Denial, Dispute, Handoff, Held, HeldState};
 use crate::governance::trust::{Check, Mark, Merit, Trust};
+use crate::merkle::Hex;
 use crate::record::{Kind, Subject};
 use crate::time::{Time, timestamp};
 
@@ -29,7 +31,13 @@ impl Stream {
             match decision {
                 Decision::Pass(parcel) => self.unpack(around, entry, parcel, ready),
                 Decision::Release(parcel) => {
-                    self.tell_of(around, &parcel, "released", None, "The message has gone on to the monitor.".into());
+                    self.tell_of(
+                        around,
+                        &parcel,
+                        HeldState::Released,
+                        None,
+                        "The message has gone on to the monitor.".into(),
+                    );
                     self.unpack(around, None, parcel, ready);
                 }
                 Decision::Hold(parcel, hold) => {
@@ -38,17 +46,20 @@ impl Stream {
                         Hold::NoCustody => "it has no custody for that time; a handoff or `ctl assign` gives it",
                     };
                     let summary = format!("A message of {} is held, since {why}.", parcel.actor);
-                    self.tell_of(around, &parcel, "held", Some(hold), summary);
+                    self.tell_of(around, &parcel, HeldState::Held, Some(hold), summary);
                 }
-                Decision::Discard(parcel) => {
-                    self.tell_of(around, &parcel, "discarded", None, "An operator has discarded the message.".into())
-                }
+                Decision::Discard(parcel) => self.tell_of(
+                    around,
+                    &parcel,
+                    HeldState::Discarded,
+                    None,
+                    "An operator has discarded the message.".into(),
+                ),
                 Decision::Rule((before, judgement)) => self.act_on(around, before, judgement),
                 Decision::Handoff { time, from, to, message } => {
                     let summary =
                         format!("{} hands the stream to {to}.", message.and(from.as_deref()).unwrap_or("An operator"));
-                    let body = json!({"from": from, "to": to, "message": message, "summary": summary});
-                    self.tell(around, Kind::Custody, time, body);
+                    self.tell(around, Kind::Custody, time, message, Handoff { from, to, message, summary });
                 }
             }
         }
@@ -74,7 +85,7 @@ impl Stream {
 
     fn act_on(&mut self, around: &mut Surroundings, before: Ruling, judgement: Judgement) {
         if before != judgement.ruling && (before.blocks() || judgement.ruling.blocks()) {
-            self.tell(around, Kind::Dispute, judgement.time, describe(&judgement));
+            self.tell(around, Kind::Dispute, judgement.time, Some(judgement.message), describe(&judgement));
         }
         let Judgement { actor, message, time, ruling, agreed_by, .. } = judgement;
         if matches!(ruling, Ruling::Upheld | Ruling::Refuted) {
@@ -87,29 +98,22 @@ impl Stream {
         &mut self,
         around: &mut Surroundings,
         parcel: &Parcel,
-        state: &str,
+        state: HeldState,
         hold: Option<Hold>,
         summary: String,
     ) {
         let Parcel { actor, message, readings, .. } = parcel;
-        let body = json!({
-            "state": state,
-            "reason": hold,
-            "actor_id": actor,
-            "message": message,
-            "readings": readings.times.len(),
-            "summary": summary,
-        });
-        self.tell(around, Kind::Held, parcel.time().unwrap_or(around.wall_time), body);
+        let body =
+            Held { state, reason: hold, actor_id: actor, message: *message, readings: readings.times.len(), summary };
+        self.tell(around, Kind::Held, parcel.time().unwrap_or(around.wall_time), Some(*message), body);
     }
 
     /// Such a record stands on every message so far, whatever their times. Those about one message share an id.
-    fn tell(&mut self, around: &mut Surroundings, kind: Kind, time: Time, mut body: Value) {
+    fn tell(&mut self, around: &mut Surroundings, kind: Kind, time: Time, message: Option<Hex>, body: impl Serialize) {
         let subject = Subject::new(around.pipeline, &self.name, time);
-        let id = subject.id(&format!("{} {}", kind.name(), body["message"]));
-        body["input"] = json!(self.inputs.with_pending());
+        let id = subject.id(&format!("{} {}", kind.name(), json!(message)));
         self.decisions += 1;
-        body["revision"] = self.decisions.into();
+        let body = json!(Decided { body, input: self.inputs.with_pending(), revision: self.decisions });
         around.output.records.push(subject.record(kind, id, body));
     }
 
@@ -123,11 +127,14 @@ impl Stream {
     }
 }
 
-fn describe(judgement: &Judgement) -> Value {
+fn describe<'a>(judgement: &'a Judgement) -> Dispute<'a> {
     let Judgement { actor, message, ruling, agreed_by, denied_by, .. } = judgement;
-    let clash = |(other, Clash { cross_reference, claimed, against, message }): (&Actor, &Clash)| {
-        let (claimed, against) = (claimed.to_json(), against.to_json());
-        json!({"actor_id": other, "cross_reference": cross_reference, "claimed": claimed, "against": against, "message": message})
+    let denial = |(actor_id, Clash { cross_reference, claimed, against, message }): (&'a Actor, &'a Clash)| Denial {
+        actor_id,
+        cross_reference,
+        claimed: claimed.into(),
+        against: against.into(),
+        message: *message,
     };
     let others = Vec::from_iter(denied_by.keys().cloned()).join(" and ");
     let summary = match (denied_by.values().next(), ruling) {
@@ -139,12 +146,6 @@ fn describe(judgement: &Judgement) -> Value {
         }
         _ => format!("What {actor} says no longer stands contradicted."),
     };
-    json!({
-        "actor_id": actor,
-        "message": message,
-        "ruling": name_of(ruling),
-        "agreed_by": agreed_by,
-        "denied_by": Vec::from_iter(denied_by.iter().map(clash)),
-        "summary": summary,
-    })
+    let denied_by = denied_by.iter().map(denial).collect();
+    Dispute { actor_id: actor, message: *message, ruling: *ruling, agreed_by, denied_by, summary }
 }

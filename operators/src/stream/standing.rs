@@ -5,17 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Stream, Surroundings};
 use crate::domain::{Notice, name_of};
 use crate::fleet::{Contribution, FleetView};
 use crate::governance::Actor;
+use crate::governance::records::{Backing, Doubt, Review, Shown, Withheld};
 use crate::governance::trust::{Merit, Standing, Trust};
 use crate::monitor::{Assigned, Tiding};
 use crate::motifs::{Item, Motif, Rule, Symbols, items_of, motifs_of};
 use crate::pipeline::Pipeline;
-use crate::record::{Kind, Record, Subject, rounded};
+use crate::record::{Kind, Record, Subject, fields_of, rounded};
 use crate::time::Time;
 
 const MOTIFS_SHOWN: usize = 3;
@@ -28,16 +29,6 @@ struct Outcome {
     name: String,
     /// The symbols before it, once the stream has moved on.
     before: Option<Symbols>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Doubt {
-    Excluded,
-    Contradicted,
-    Probation,
-    /// The fleet no longer fits the codebook, and this stream is a cause.
-    Unfamiliar,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -146,16 +137,21 @@ impl Stream {
 
     fn complete_assessment(&mut self, around: &Surroundings, record: Record, actor: Option<Actor>) -> Record {
         let doubt = self.doubt(around, record.time);
-        let mut json: Value = serde_json::from_str(&record.json).expect("it was written here");
-        (json["actor_id"], json["under_review"]) = (json!(actor), self.dossier.is_unfamiliar.into());
-        json["motifs"] = self.motifs(around.fleet, &around.council.trust);
+        let mut json: Map<String, Value> = serde_json::from_str(&record.json).expect("it was written here");
+        let backing = Backing {
+            actor_id: actor.as_deref(),
+            under_review: self.dossier.is_unfamiliar,
+            motifs: self.motifs(around.fleet, &around.council.trust),
+            withheld: doubt.as_ref().map(|(because, actor_id)| Withheld { because: *because, actor_id }),
+        };
+        json.extend(fields_of(backing));
         if let Some((doubt, actor)) = &doubt {
-            (json["disposition"], json["withheld"]) = (Value::Null, json!({"because": doubt, "actor_id": actor}));
-            json["summary"] = format!("No disposition is given, since {}.", doubt.explain(actor)).into();
+            json.insert("disposition".into(), Value::Null);
+            json.insert("summary".into(), format!("No disposition is given, since {}.", doubt.explain(actor)).into());
         } else {
             self.dossier.recommendation = Some((record.id.clone(), record.time));
         }
-        let complete = Record { json: json.to_string(), ..record.clone() };
+        let complete = Record { json: Value::from(json).to_string(), ..record.clone() };
         self.dossier.last = Some(Assessed { record, actor, is_withheld: doubt.is_some() });
         complete
     }
@@ -179,11 +175,7 @@ impl Stream {
         let mut motifs = Vec::from_iter(shown.iter().map(|(motif, times)| (fleet.items.rule(motif), *times, motif)));
         let rank = |rule: &Option<Rule>| rule.as_ref().map_or(0.0, |rule| rule.confidence);
         motifs.sort_by(|one, other| rank(&other.0).total_cmp(&rank(&one.0)).then(other.1.cmp(&one.1)));
-        let describe = |(rule, times, symbols): (Option<_>, usize, &Motif)| {
-            let mut motif = rule.map_or_else(|| json!({"symbols": symbols}), |rule| json!(rule));
-            motif["times"] = times.into();
-            motif
-        };
+        let describe = |(rule, times, symbols)| json!(Shown { symbols, times, rule });
         motifs.into_iter().take(MOTIFS_SHOWN).map(describe).collect()
     }
 
@@ -259,12 +251,12 @@ impl Stream {
         }
         let (subject, why) =
             (Subject::new(around.pipeline, &self.name, time), doubt.explain(actor.as_deref().unwrap_or_default()));
-        let body = json!({
-            "assessment_id": assessment_id,
-            "because": doubt,
-            "actor_id": actor,
-            "psi": unstable_psi.filter(|_| doubt == Doubt::Unfamiliar).map(rounded),
-            "summary": format!("Its last disposition should be reviewed, since {why}."),
+        let body = json!(Review {
+            assessment_id,
+            because: doubt,
+            actor_id: actor,
+            psi: unstable_psi.filter(|_| doubt == Doubt::Unfamiliar).map(rounded),
+            summary: format!("Its last disposition should be reviewed, since {why}."),
         });
         around.output.records.push(subject.record(Kind::Review, subject.id(&name_of(doubt)), body));
     }

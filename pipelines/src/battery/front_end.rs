@@ -185,9 +185,8 @@ impl BatteryFrontEnd {
         }
         self.reports.extend(self.life.push(time, measured));
         let mut assessment = assess(gauge, &self.life, basis, doubted, self.scales.measured_resistance());
-        assessment["symbol"] =
-            measured.and_then(|(capacity, conditions)| self.symbols.push(capacity, conditions)).into();
-        self.reports.push_back(Report::Assessment(assessment));
+        assessment.symbol = measured.and_then(|(capacity, conditions)| self.symbols.push(capacity, conditions));
+        self.reports.push_back(Report::Assessment(serde_json::json!(assessment)));
     }
 
     /// How a sound discharge differs from the last, against how much this cell's usually do.

@@ -29,6 +29,8 @@ use driftline_operators::pipeline::Settings;
 use driftline_operators::stored::StoredError;
 use driftline_operators::time::{DAY, MINUTE, seconds};
 
+pub use self::assessment::Assessment;
+
 pub const PROFILE: Profile = Profile {
     channels: &[
         Channel { name: "voltage", unit: "V", required: true },

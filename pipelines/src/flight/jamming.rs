@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use driftline_operators::domain::{FleetAlert, Notice, Overseer};
-use driftline_operators::record::{AlertState, rounded};
+use driftline_operators::record::{AlertState, fields_of, rounded};
 use driftline_operators::stored::{self, StoredError};
 use driftline_operators::time::{HOUR, MINUTE, Time};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::geo::{Place, Vector};
 use super::trouble::Word;
@@ -93,19 +93,33 @@ impl Area {
             ),
             AlertState::Resolved => format!("Positions near {centre} are no longer failing; {count} aircraft's did."),
         };
-        let details = [
-            ("statistic", json!("jamming")),
-            ("latitude", json!(rounded(centre.latitude))),
-            ("longitude", json!(rounded(centre.longitude))),
-            ("radius_km", json!(kilometres)),
-            ("aircraft", json!(count)),
-            ("false_positions", json!(spoofed)),
-            ("streams", self.aircraft.keys().take(MOST_NAMED).map(String::as_str).collect()),
-            ("summary", json!(summary)),
-        ];
-        let details = details.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
+        let details = fields_of(FleetCause::Jamming {
+            latitude: rounded(centre.latitude),
+            longitude: rounded(centre.longitude),
+            radius_km: kilometres,
+            aircraft: count,
+            false_positions: spoofed,
+            streams: self.aircraft.keys().take(MOST_NAMED).cloned().collect(),
+            summary,
+        });
         FleetAlert { name: self.name.clone(), state, onset: self.onset, fired: self.fired, time, details }
     }
+}
+
+/// What opened or closed a fleet alert.
+#[derive(Serialize, JsonSchema)]
+#[serde(tag = "statistic", rename_all = "snake_case")]
+pub enum FleetCause {
+    Jamming {
+        latitude: f64,
+        longitude: f64,
+        radius_km: f64,
+        aircraft: usize,
+        false_positions: usize,
+        /// The first few of the aircraft.
+        streams: Vec<String>,
+        summary: String,
+    },
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

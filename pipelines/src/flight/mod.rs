@@ -23,6 +23,7 @@ use driftline_operators::stored::{self, StoredError};
 use driftline_operators::time::{DAY, MINUTE, SECOND, Time, seconds};
 
 use self::front_end::FlightFrontEnd;
+pub use self::jamming::FleetCause;
 
 pub const PROFILE: Profile = Profile {
     channels: &[

@@ -2,6 +2,7 @@
 
 use driftline_operators::record::rounded;
 use driftline_operators::time::Time;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 /// The lengths of peak that are tried, in hours.
@@ -9,7 +10,7 @@ const LENGTHS: [usize; 5] = [1, 2, 3, 5, 8];
 /// At most this share of corridors that are flown evenly get a peak.
 const FALSE_PEAKS: f64 = 0.01;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Peak {
     pub from_hour: usize,
     pub to_hour: usize,

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use driftline_operators::record::rounded;
 use driftline_operators::time::{DAY, HOUR, Time};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use self::hours::Peak;
@@ -21,7 +22,7 @@ use self::trace::{Station, Tracer};
 /// In stations, which are a width apart. Anything shorter is a crossing.
 const LEAST_LENGTH: usize = 4;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Corridor {
     /// Those that flew half of it or more.
     pub flights: usize,

@@ -4,11 +4,13 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use driftline_operators::record::{Kind, Record};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
-use super::Topic;
 use super::client::{Detached, Reports};
+use super::{Topic, cloud_event};
 use crate::config::Kafka;
 
 /// A transaction that a crash leaves open holds up committed readers for no longer than this.
@@ -32,6 +34,13 @@ impl Outbox {
 
     pub fn send(&mut self, topic: &str, key: &str, value: &[u8]) -> Result<()> {
         self.enqueue(BaseRecord::with_opaque_to(topic, 0).key(key).payload(value))
+    }
+
+    /// Without a value, it is a tombstone.
+    pub fn send_with(&mut self, topic: &str, key: &str, value: Option<&[u8]>, headers: &[(&str, &[u8])]) -> Result<()> {
+        let add = |all: OwnedHeaders, &(key, value): &(&str, &[u8])| all.insert(Header { key, value: Some(value) });
+        let headers = headers.iter().fold(OwnedHeaders::new(), add);
+        self.enqueue(BaseRecord { payload: value, ..BaseRecord::with_opaque_to(topic, 0).key(key).headers(headers) })
     }
 
     fn enqueue(&mut self, mut record: BaseRecord<str, [u8], usize>) -> Result<()> {
@@ -81,6 +90,8 @@ impl Outbox {
 pub struct Sink {
     outbox: Outbox,
     topics: [String; Topic::ALL.len()],
+    /// Of its CloudEvents.
+    source: String,
     in_transaction: bool,
     pub committed: Instant,
 }
@@ -93,17 +104,33 @@ impl Sink {
             Outbox::with(kafka, &[("transactional.id", &kafka.engine_id()), ("transaction.timeout.ms", &timeout)])?;
         let topics = Topic::ALL.map(|topic| kafka.topic(topic));
         outbox.producer.init_transactions(TRANSACTION_TIMEOUT).context("cannot begin transactions")?;
-        Ok(Self { outbox, topics, in_transaction: false, committed: Instant::now() })
+        let source = format!("/driftline/{}", kafka.topic_prefix);
+        Ok(Self { outbox, topics, source, in_transaction: false, committed: Instant::now() })
     }
 
     /// Adds a message to the transaction.
     pub fn send(&mut self, topic: Topic, key: &str, value: &[u8]) -> Result<()> {
+        self.add(topic, key, value, None)
+    }
+
+    /// Adds a record, as `value`, which may be signed. `place` is its number among those of its epoch.
+    pub fn publish(&mut self, record: &Record, value: &[u8], epoch: u64, place: usize) -> Result<()> {
+        // Jobs are the engine's own.
+        let mut headers = (record.kind != Kind::Job).then(|| OwnedHeaders::new_with_capacity(7));
+        cloud_event::headers(&self.source, record, epoch, place, |key, value| {
+            headers = headers.take().map(|headers| headers.insert(Header { key, value: Some(value) }))
+        });
+        self.add(Topic::of(record.kind), &record.stream, value, headers)
+    }
+
+    fn add(&mut self, topic: Topic, key: &str, value: &[u8], headers: Option<OwnedHeaders>) -> Result<()> {
         if !std::mem::replace(&mut self.in_transaction, true) {
             self.outbox.producer.begin_transaction()?;
         }
         let is_progress = topic == Topic::Progress;
         let record =
             BaseRecord::with_opaque_to(&self.topics[topic as usize], is_progress.into()).key(key).payload(value);
+        let record = BaseRecord { headers, ..record };
         self.outbox.enqueue(if is_progress { record.partition(0) } else { record })
     }
 

@@ -33,6 +33,7 @@ pub struct Config {
     pub kafka: Kafka,
     pub snapshots: Snapshots,
     pub cluster: Cluster,
+    pub forward: crate::forward::Settings,
     pub pipelines: BTreeMap<String, PipelineConfig>,
 }
 
@@ -49,6 +50,7 @@ impl Default for Config {
             kafka: Kafka::default(),
             snapshots: Snapshots::default(),
             cluster: Cluster::default(),
+            forward: Default::default(),
             pipelines: BTreeMap::new(),
         }
     }

@@ -8,12 +8,14 @@ mod completions;
 mod corridors;
 mod ctl;
 mod demo;
+mod forward;
 mod keygen;
 mod plan;
 mod publish;
 mod replay;
 mod route;
 mod run;
+mod schema;
 mod simulate;
 
 use std::path::PathBuf;
@@ -37,6 +39,10 @@ pub enum Command {
     Plan(plan::Plan),
     /// Sign readings and send them to Kafka
     Publish(publish::Publish),
+    /// Send alerts and verdicts from Kafka to Alertmanager and to webhooks
+    Forward(forward::Forward),
+    /// Print the JSON Schema of records
+    Schema(schema::Schema),
     /// Print simulated readings as CSV
     Simulate(simulate::Simulate),
     /// Find the corridors that flights follow, and their busy hours
@@ -69,6 +75,8 @@ impl Command {
             Self::Replay(command) => command.run(),
             Self::Plan(command) => command.run(),
             Self::Publish(command) => command.run(),
+            Self::Forward(command) => command.run(),
+            Self::Schema(command) => command.run(),
             Self::Simulate(command) => command.run(),
             Self::Corridors(command) => command.run(),
             Self::Route(command) => command.run(),

@@ -11,7 +11,6 @@ use driftline_operators::feed::{Content, Epoch, Feed, Input, Origin};
 use driftline_operators::output::Tally;
 use driftline_operators::record::{AlertState, Kind};
 use driftline_operators::time::{self, Time};
-use serde_json::json;
 use tempfile::NamedTempFile;
 
 use super::Workers;
@@ -153,7 +152,10 @@ impl Replay {
 
     fn print(&self, collector: Collector<()>, mut state: Option<&mut NamedTempFile>) -> Result<Summary> {
         let (mut out, mut summary) = (self.form.printer(), Summary::default());
-        let place = |origin: Origin| json!({"file": self.files[origin.source as usize].to_string_lossy(), "line": origin.position});
+        let place = |origin: Origin| rejected::Place::File {
+            file: self.files[origin.source as usize].to_string_lossy(),
+            line: origin.position,
+        };
         for completed in collector {
             let Completed { epoch, mut outputs, .. } = completed?;
             for rejection in &outputs[0].rejections {

@@ -10,8 +10,7 @@ use driftline_client::{MAX_MESSAGE_BYTES, PublicKey};
 use driftline_operators::dataflow::{Collector, Completed};
 use driftline_operators::feed::{Epoch, Feed};
 use driftline_operators::output::{Output, Reason, Rejection};
-use driftline_operators::record::{Closure, Kind, Record};
-use serde_json::json;
+use driftline_operators::record::{Closure, Kind, Mishap, Record};
 
 use super::command::{Command, Request, audit_record};
 use super::lease::HEARTBEAT;
@@ -25,7 +24,7 @@ use super::{Engine, InForce, Phase};
 use crate::failure::Fatal;
 use crate::kafka::{Bookmark, Haul, Sink, Spans, Topic};
 use crate::metrics::Stage;
-use crate::rejected;
+use crate::rejected::{self, Place};
 use crate::storage::part::Frozen;
 
 /// For each reason, in one epoch. Under a flood all are counted, and these are published.
@@ -118,7 +117,7 @@ impl Committer<'_> {
             records.extend(sample(Some(pipeline), topic, &epoch.input.feeds[number], &output.rejections));
         }
         records.retain(|record| {
-            let fits = record.json.len() < MAX_MESSAGE_BYTES - 1000;
+            let fits = record.json.len() < MAX_MESSAGE_BYTES - 2000;
             fits || {
                 tracing::error!("{} {} is too large for Kafka, and was left out", record.kind.name(), record.id);
                 false
@@ -194,7 +193,7 @@ impl Committer<'_> {
 
     fn about_the_engine(&self, live: &Live, outputs: &[Output]) -> Vec<Record> {
         let EpochEntry { number, wall_time, command, .. } = &live.entry;
-        let loss = |loss| audit_record(Kind::Loss, json!({"summary": loss}), *number, *wall_time);
+        let loss = |loss: &String| audit_record(Kind::Loss, Mishap { summary: loss }, *number, *wall_time);
         let mut records: Vec<_> = live.losses.iter().map(loss).collect();
         let asked = command.as_ref().zip(live.request.as_ref().map(|request| request.by.as_str()));
         let mut replies = outputs.iter().flat_map(|output| &output.replies).peekable();
@@ -229,12 +228,11 @@ fn sample(pipeline: Option<&str>, topic: &str, feed: &Feed, rejections: &[Reject
         *count <= REJECTIONS_PUBLISHED
     });
     let record = |rejection| {
-        rejected::record(
-            pipeline,
-            feed,
-            rejection,
-            |origin| json!({"topic": topic, "partition": origin.source, "offset": origin.position}),
-        )
+        rejected::record(pipeline, feed, rejection, |origin| Place::Kafka {
+            topic,
+            partition: origin.source,
+            offset: origin.position,
+        })
     };
     sample.map(record).collect()
 }

@@ -169,9 +169,9 @@ impl Writer {
         epoch: EpochEntry,
     ) -> Result<i64> {
         let mut listings = Vec::new();
-        for Record { kind, stream, id, json, .. } in records {
+        for record @ Record { kind, id, json, .. } in records {
             let signed = has_own_signature(kind.name()).then(|| sign(key, RECORD_TAG, json));
-            sink.send(Topic::of(*kind), stream, signed.as_ref().unwrap_or(json).as_bytes())?;
+            sink.publish(record, signed.as_ref().unwrap_or(json).as_bytes(), epoch.number, listings.len())?;
             let id = (*kind != Kind::Score).then(|| id.clone());
             listings.push(Listing(kind.name().into(), Fingerprint::of(json.as_bytes()), id));
         }

@@ -1,6 +1,8 @@
 //! Kafka: the topics, and thin wrappers for reading and writing them.
 
 mod client;
+mod cloud_event;
+mod cursor;
 mod describe;
 mod position;
 mod queue;
@@ -12,6 +14,7 @@ mod topics;
 use driftline_operators::record::Kind;
 
 pub use self::client::GUARANTEES;
+pub use self::cursor::{Cursor, Received, Start};
 pub use self::position::{Span, Spans, gone};
 pub use self::queue::Queue;
 pub use self::rereader::Rereader;
@@ -63,6 +66,18 @@ impl Topic {
 impl Kafka {
     pub fn topic(&self, topic: Topic) -> String {
         format!("{}.{}", self.topic_prefix, topic.name())
+    }
+
+    pub fn firing_topic(&self) -> String {
+        format!("{}.firing", self.topic_prefix)
+    }
+
+    pub fn undelivered_topic(&self) -> String {
+        format!("{}.undelivered", self.topic_prefix)
+    }
+
+    pub fn forward_group(&self) -> String {
+        format!("{}.forward", self.topic_prefix)
     }
 
     /// All that an engine with these inputs uses.

@@ -69,6 +69,10 @@ impl Catalogue {
             let topic = |partitions| NewTopic::new(name, partitions, TopicReplication::Fixed(-1));
             if **name == self.kafka.topic(Topic::Progress) {
                 NewTopic { config: PROGRESS_RETENTION.into(), ..topic(1) }
+            } else if **name == self.kafka.undelivered_topic() {
+                NewTopic { config: PROGRESS_RETENTION.into(), ..topic(1) }
+            } else if **name == self.kafka.firing_topic() {
+                topic(1).set("cleanup.policy", "compact")
             } else {
                 topic(self.kafka.partitions.into())
             }

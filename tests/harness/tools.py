@@ -10,6 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+from . import schemas
+
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("DRIFTLINE", ROOT / "target/release/driftline"))
 
@@ -48,12 +50,13 @@ def driftline(
 
 
 def parse(text: str | bytes) -> Record:
-    """Unlike plain `json.loads`, it refuses NaN."""
+    """Unlike plain `json.loads`, it refuses NaN, and a record that breaks its schema."""
 
     def refuse(constant: str) -> None:
         raise ValueError(f"{constant} is not JSON")
 
     record: Record = json.loads(text, parse_constant=refuse)
+    schemas.sample(record)
     return record
 
 

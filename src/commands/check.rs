@@ -5,7 +5,7 @@ use super::ConfigFile;
 use crate::bundle::Bundle;
 use crate::cluster;
 use crate::engine::snapshot;
-use crate::failure::usage;
+use crate::failure::{Usage, usage};
 use crate::kafka::Catalogue;
 use crate::storage::Store;
 
@@ -53,9 +53,10 @@ impl Check {
         snapshot::last_bundle(&store)?.map_or(Ok(()), |last| bundle.check_follows(&last, &config.forget_pipelines))?;
         println!("ok  storage {}, snapshots: {}", store.location, store.snapshots()?.len());
         let topics = config.kafka.topics_with(&bundle.topics);
+        let remedy = "see `kafka.brokers`, and `security.protocol` in `kafka.properties`; or use --offline";
         let missing = Catalogue::new(&config.kafka)?
             .missing(&topics)
-            .map_err(|error| anyhow!("{error:#}\n  help: see `kafka.brokers`, or use --offline"))?;
+            .map_err(|error| if error.is::<Usage>() { error } else { anyhow!("{error:#}\n  help: {remedy}") })?;
         println!(
             "ok  Kafka {}, which has {} of the {} topics; `run` makes any that are missing",
             config.kafka.brokers,

@@ -1,6 +1,6 @@
 //! Settings for librdkafka's clients, and what they report while they run.
 
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -13,6 +13,7 @@ use rdkafka::producer::ProducerContext;
 use rdkafka::types::RDKafkaConfRes;
 use rdkafka::{ClientConfig, ClientContext, Message};
 
+use super::refusal::Refusal;
 use crate::config::Kafka;
 use crate::failure::usage;
 
@@ -48,6 +49,9 @@ pub const GUARANTEES: [(&str, &str); 6] = [
 #[derive(Default)]
 pub struct Reports {
     complaint: Mutex<Option<String>>,
+    /// With librdkafka's reason.
+    refusal: Mutex<Option<(Refusal, String)>>,
+    has_tried_every_broker: AtomicBool,
     pub(super) undelivered: Mutex<Option<String>>,
     /// The offset of the latest message that was sent with its flag set.
     pub(super) flagged_offset: AtomicI64,
@@ -61,17 +65,31 @@ impl Reports {
             None => anyhow!("{problem}"),
         }
     }
+
+    /// One broker's refusal is not enough, since another may yet answer.
+    pub(super) fn is_shut_out(&self) -> bool {
+        self.has_tried_every_broker.load(Ordering::Relaxed) && self.refusal.lock().is_some()
+    }
+
+    pub(super) fn take_refusal(&self) -> Option<(Refusal, String)> {
+        self.has_tried_every_broker.store(false, Ordering::Relaxed);
+        self.refusal.lock().take()
+    }
 }
 
 impl ClientContext for Reports {
     fn log(&self, _level: RDKafkaLogLevel, facility: &str, message: &str) {
-        tracing::debug!("Kafka: {facility}: {message}");
+        tracing::debug!(facility, "Kafka: {message}");
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        tracing::debug!("Kafka: {error}: {reason}");
-        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
-            *self.complaint.lock() = Some(reason.to_owned());
+        tracing::debug!(error = error.to_string(), "Kafka: {reason}");
+        if error.rdkafka_error_code() == Some(RDKafkaErrorCode::AllBrokersDown) {
+            return self.has_tried_every_broker.store(true, Ordering::Relaxed);
+        }
+        *self.complaint.lock() = Some(reason.to_owned());
+        if let Some(refusal) = Refusal::of(reason) {
+            *self.refusal.lock() = Some((refusal, reason.to_owned()));
         }
     }
 }
@@ -98,8 +116,8 @@ pub type Reader = BaseConsumer<Reports>;
 
 impl Kafka {
     pub(super) fn client<Client: FromClientConfigAndContext<Reports>>(&self, own: &[(&str, &str)]) -> Result<Client> {
-        let mut settings = ClientConfig::new();
-        let users = self.properties.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        let (mut settings, users) = (ClientConfig::new(), self.revealed_properties()?);
+        let users = users.iter().map(|(key, value)| (*key, value.as_str()));
         for (key, value) in TUNING.into_iter().chain(users).chain(GUARANTEES).chain(own.iter().copied()) {
             settings.set(key, value);
         }
@@ -139,7 +157,7 @@ pub fn poll(reader: &Reader, timeout: Duration) -> Result<Option<BorrowedMessage
             Some(AutoOffsetReset) => Err(anyhow!("Kafka no longer has the offset that was being read")),
             Some(TopicAuthorizationFailed | GroupAuthorizationFailed) => Err(error.into()),
             Some(BadCompression | BadMessage | NotImplemented) => {
-                tracing::error!("skipped a batch of messages that cannot be decoded: {error}");
+                tracing::error!(error = error.to_string(), "skipped a batch of messages that cannot be decoded");
                 Ok(None)
             }
             _ => Ok(None),

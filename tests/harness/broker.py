@@ -16,10 +16,12 @@ class Broker:
     def __init__(self, folder: Path) -> None:
         self.folder, self.port = folder, free_port()
         self.address = f"127.0.0.1:{self.port}"
+        self.properties = ""
         self.settings: dict[str, str | int | float | bool] = {"bootstrap.servers": self.address, "log_level": 0}
 
     def _script(self, action: str) -> None:
-        environment = os.environ | {"KAFKA_PORT": str(self.port), "KAFKA_DIR": str(self.folder)}
+        own = {"KAFKA_PORT": str(self.port), "KAFKA_DIR": str(self.folder), "KAFKA_PROPERTIES": self.properties}
+        environment = os.environ | own
         subprocess.run([ROOT / "scripts/kafka", action], env=environment, check=True, stdout=subprocess.DEVNULL)
 
     def start(self) -> None:

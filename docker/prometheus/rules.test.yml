@@ -276,8 +276,14 @@ tests:
       - {series: 'driftline_ready{instance="standby"}', values: 0x150}
       - {series: 'driftline_last_snapshot_timestamp_seconds{instance="stuck"}', values: 60x150}
       - {series: 'driftline_last_snapshot_timestamp_seconds{instance="idle"}', values: 1x59 3600x59 7200x30}
-      - {series: 'driftline_last_snapshot_timestamp_seconds{instance="standby"}', values: 0x150}
+      - {series: 'driftline_snapshots_total{instance="standby", outcome="written"}', values: 0x150}
+      - {series: 'driftline_ready{instance="new"}', values: 1x150}
+      - {series: 'driftline_snapshots_total{instance="new", outcome="written"}', values: 0x19 1x130}
     promql_expr_test:
+      - eval_time: 16m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="DriftlineSnapshotStale", instance="new"}', value: 1}
       - {eval_time: 130m, expr: *firing, exp_samples: []}
       - eval_time: 140m
         expr: *firing
@@ -307,4 +313,24 @@ tests:
         exp_samples:
           - {labels: '{alertname="DriftlineSnapshotDamaged", instance="late"}', value: 1}
           - {labels: '{alertname="DriftlineEpochsDiverged", instance="late"}', value: 1}
+      - {eval_time: 155m, expr: *firing, exp_samples: []}
+
+  - name: a loss is accepted at the start, and a stream fails later
+    interval: 1m
+    input_series:
+      - *up
+      - *ready
+      - {series: 'process_start_time_seconds{instance="a"}', values: 0x160}
+      - {series: 'driftline_accepted_losses_total{instance="a"}', values: 1x160}
+      - {series: 'driftline_failed_streams_total{instance="a"}', values: 0x89 1x70}
+    promql_expr_test:
+      - eval_time: 1m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="DriftlineLossAccepted", instance="a"}', value: 1}
+      - {eval_time: 70m, expr: *firing, exp_samples: []}
+      - eval_time: 91m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="DriftlineStreamFailed", instance="a"}', value: 1}
       - {eval_time: 155m, expr: *firing, exp_samples: []}

@@ -1,5 +1,5 @@
 # Alerts about the service itself. Those about sensors are in the `alerts` topic.
-# An engine that has lost its place to another keeps its last gauges, so rules on gauges ask for `driftline_ready`.
+# An engine that is recovering keeps its last gauges, so rules on gauges ask for `driftline_ready`.
 groups:
   - name: driftline-availability
     rules:
@@ -146,7 +146,11 @@ groups:
 
       # Without input, snapshots are 12 intervals apart, which is an hour by default.
       - alert: DriftlineSnapshotStale
-        expr: time() - driftline_last_snapshot_timestamp_seconds > 2 * 3600 and on (instance) driftline_ready == 1
+        expr: |
+          (
+            time() - driftline_last_snapshot_timestamp_seconds > 2 * 3600
+            or driftline_snapshots_total{outcome="written"} == 0
+          ) and on (instance) driftline_ready == 1
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -173,6 +177,21 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.instance }} got other results when it ran epochs again."
+          runbook: docs/operations.md#alert-rules
+
+      # The leave holds only until the engine is first live, so there is never a later step.
+      - alert: DriftlineLossAccepted
+        expr: driftline_accepted_losses_total > 0 and on (instance) time() - process_start_time_seconds < 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} was started with --accept-loss, and went on without some of its input or log."
+          runbook: docs/operations.md#alert-rules
+
+      - alert: DriftlineStreamFailed
+        expr: increase(driftline_failed_streams_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has quarantined a stream that it could not process."
           runbook: docs/operations.md#alert-rules
 
       - alert: DriftlineReloadRefused

@@ -7,17 +7,20 @@ use driftline_operators::domain::{AlertKind, Verdict, name_of};
 use driftline_operators::governance::trust::Standing;
 use driftline_operators::output::{Output, Reason, Rejection};
 use driftline_operators::pipeline::Setup;
-use driftline_operators::record::{AlertState, Kind};
+use driftline_operators::record::{AlertState, Kind, Record};
+use driftline_operators::time::{SECOND, Time};
 use prometheus::core::Collector;
 use prometheus::{GaugeVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result, TextEncoder};
 
 pub use self::latency::{Latency, Stage};
 use self::mining::Mining;
 use crate::bundle::Bundle;
+use crate::engine::Phase;
 use crate::engine::ledger::{Fact, Ledger};
 use crate::engine::results::Settlement;
 
 const ALERT_KINDS: [AlertKind; 4] = [AlertKind::Novelty, AlertKind::Regime, AlertKind::Silence, AlertKind::Fleet];
+const PHASES: [Phase; 3] = [Phase::Recovering, Phase::StandingBy, Phase::Live];
 const VERDICTS: [Verdict; 3] = [Verdict::Physical, Verdict::SensorFault, Verdict::Inconclusive];
 
 pub struct Metrics {
@@ -29,8 +32,12 @@ pub struct Metrics {
     pub divergent_epochs: IntCounter,
     pub refused_reloads: IntCounter,
     pub snapshots: IntCounterVec,
-    pub last_snapshot: IntGauge,
+    /// It has no labels, and is a vector so that it can be absent.
+    last_snapshot: IntGaugeVec,
     ready: IntGauge,
+    phase: IntGaugeVec,
+    losses: IntCounter,
+    failed_streams: IntCounter,
     peers: IntGaugeVec,
     epochs: IntCounter,
     /// Messages, readings, repeats and strides.
@@ -67,7 +74,7 @@ impl Metrics {
         let gauges = |name, labels: &[&str], help| add(&registry, IntGaugeVec::new(named(name, help), labels));
         gauges("build_info", &["version"], "Always 1.")?.with_label_values(&[crate::engine::BUILD]).set(1);
         let shift = named("cluster_shift_ratio", "How far each online centroid lies from its frozen one, in radii.");
-        Ok(Self {
+        let metrics = Self {
             latency: add(&registry, Latency::new())?,
             mining: Mining::new(&registry)?,
             lag: gauges("lag_offsets", &["topic"], "Offsets that have not been read yet.")?,
@@ -75,8 +82,11 @@ impl Metrics {
             divergent_epochs: counter("divergent_epochs_total", "Epochs whose output differed when run again.")?,
             refused_reloads: counter("refused_reloads_total", "Reloads that were refused, and changed nothing.")?,
             snapshots: counters("snapshots_total", &["outcome"], "Snapshots written, failed, or found damaged.")?,
-            last_snapshot: gauge("last_snapshot_timestamp_seconds", "When this process last wrote a snapshot.")?,
+            last_snapshot: gauges("last_snapshot_timestamp_seconds", &[], "When the newest snapshot was taken.")?,
             ready: gauge("ready", "1 while /readyz passes.")?,
+            phase: gauges("phase", &["phase"], "1 for the phase that the engine is in.")?,
+            losses: counter("accepted_losses_total", "Losses put on record with --accept-loss.")?,
+            failed_streams: counter("failed_streams_total", "Streams quarantined because processing them failed.")?,
             peers: gauges("peers", &["state"], "Configured peers that are working, or missing.")?,
             epochs: counter("epochs_total", "Epochs committed.")?,
             tallies: [
@@ -97,7 +107,9 @@ impl Metrics {
             fleet_windows: gauges("fleet_windows", &["pipeline", "cluster"], "Recent windows in each frozen cluster.")?,
             cluster_shift: add(&registry, GaugeVec::new(shift, &["pipeline", "cluster"]))?,
             registry,
-        })
+        };
+        metrics.show_phase(Phase::Recovering);
+        Ok(metrics)
     }
 
     /// Starts every counter at zero, since `rate` misses the first step of one that appears later.
@@ -106,11 +118,7 @@ impl Metrics {
             self.snapshots.with_label_values(&[outcome]);
         }
         self.mining.prepare(bundle);
-        self.lag.reset();
-        [&self.streams, &self.quarantined, &self.actors, &self.firing, &self.fleet_windows]
-            .into_iter()
-            .for_each(IntGaugeVec::reset);
-        self.cluster_shift.reset();
+        self.forget_pipelines();
         for pipeline in &bundle.setup.pipelines {
             let start = |counters: &IntCounterVec, labels: &[String]| {
                 labels.iter().for_each(|label| _ = counters.with_label_values(&[&pipeline.name, label]));
@@ -119,6 +127,40 @@ impl Metrics {
             start(&self.rejections, &Reason::ALL.map(name_of));
             start(&self.alerts, &ALERT_KINDS.map(name_of));
             start(&self.verdicts, &VERDICTS.map(name_of));
+        }
+    }
+
+    fn forget_pipelines(&self) {
+        [&self.lag, &self.streams, &self.quarantined, &self.actors, &self.firing, &self.fleet_windows]
+            .into_iter()
+            .for_each(IntGaugeVec::reset);
+        [&self.cluster_shift, &self.mining.fleet_psi].into_iter().for_each(GaugeVec::reset);
+    }
+
+    /// An engine that stands by drops its gauges, which only the one that writes can keep true.
+    pub fn show_phase(&self, now: Phase) {
+        for phase in PHASES {
+            self.phase.with_label_values(&[name_of(phase)]).set((phase == now).into());
+        }
+        if now == Phase::StandingBy {
+            self.forget_pipelines();
+            self.peers.reset();
+            self.last_snapshot.reset();
+            self.job_backlog.set(0);
+        }
+    }
+
+    pub fn show_snapshot(&self, taken: Time) {
+        self.last_snapshot.with_label_values::<&str>(&[]).set(taken / SECOND);
+    }
+
+    pub fn count_incidents(&self, records: &[Record]) {
+        for record in records {
+            match record.kind {
+                Kind::Loss => self.losses.inc(),
+                Kind::Quarantine => self.failed_streams.inc(),
+                _ => {}
+            }
         }
     }
 
@@ -186,5 +228,18 @@ impl Metrics {
     pub fn render(&self, ready: bool) -> Result<String> {
         self.ready.set(ready.into());
         TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_held_message_is_not_a_failed_stream() {
+        let metrics = Metrics::new().unwrap();
+        let record = |kind| Record { time: 0, stream: "pier".into(), kind, id: "1".into(), json: "{}".into() };
+        metrics.count_incidents(&[Kind::Held, Kind::Quarantine, Kind::Loss, Kind::Quarantine].map(record));
+        assert_eq!((metrics.failed_streams.get(), metrics.losses.get()), (2, 1));
     }
 }

@@ -72,7 +72,7 @@ def dashboard_queries():
 
 def test_the_rules_fire_and_stay_quiet_when_they_should():
     subprocess.run(["promtool", "check", "config", "--lint-fatal", SHIPPED / "prometheus.yml"], check=True)
-    subprocess.run(["promtool", "test", "rules", SHIPPED / "rules.test.yml"], check=True)
+    subprocess.run(["promtool", "test", "rules", *SHIPPED.glob("*.test.yml")], check=True)
 
 
 def test_each_rule_has_a_test_and_a_remedy():

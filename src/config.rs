@@ -19,6 +19,7 @@ use serde::Deserialize;
 
 use crate::failure::usage;
 use crate::kafka::{GUARANTEES, Topic, is_topic_name};
+use crate::secret::Secret;
 
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -56,14 +57,16 @@ impl Default for Config {
     }
 }
 
-/// It has no `Debug` form, since `properties` may hold passwords.
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Kafka {
     pub brokers: String,
     pub topic_prefix: String,
     pub partitions: u16,
-    pub properties: BTreeMap<String, String>,
+    pub properties: BTreeMap<String, Secret>,
+    /// The config file's, to which the paths in `properties` are relative.
+    #[serde(skip)]
+    pub folder: PathBuf,
     /// The demo's broker, which has no controller to describe topics.
     #[serde(skip)]
     pub embedded: bool,
@@ -76,6 +79,7 @@ impl Default for Kafka {
             topic_prefix: "driftline".into(),
             partitions: 4,
             properties: BTreeMap::new(),
+            folder: PathBuf::new(),
             embedded: false,
         }
     }
@@ -247,6 +251,8 @@ impl Config {
     }
 
     fn resolve_paths(&mut self, folder: &Path) {
+        self.kafka.folder = folder.into();
+        self.kafka.properties.values_mut().for_each(|secret| secret.resolve_path(folder));
         let models = self.pipelines.values_mut().flat_map(|pipeline| &mut pipeline.model);
         let optional = self.engine_key.iter_mut().chain(&mut self.onnx_runtime).chain(models);
         optional.chain([&mut self.keys, &mut self.state_dir]).for_each(|path| *path = folder.join(&path));
@@ -276,8 +282,14 @@ impl Config {
             "set it to 1 or more",
         )?;
         require(!self.pipelines.is_empty(), "pipelines", "there are none", "add a table such as [pipelines.tide]")?;
+        require(
+            !self.kafka.forgets_its_protocol(),
+            "kafka.properties",
+            "TLS and SASL settings do nothing without a protocol",
+            r#"add "security.protocol" = "ssl", or "sasl_ssl""#,
+        )?;
         for (property, value) in GUARANTEES {
-            let agrees = self.kafka.properties.get(property).is_none_or(|given| given == value);
+            let agrees = self.kafka.properties.get(property).is_none_or(|given| *given == Secret::from(value));
             require(agrees, "kafka.properties", &format!("results depend on {property} being {value}"), "remove it")?;
         }
         let location = self.snapshots.location.as_deref().unwrap_or_default();

@@ -21,8 +21,6 @@ mod signed;
 mod storage;
 mod terminal;
 
-use std::io::Write;
-
 use clap::Parser;
 
 #[global_allocator]
@@ -44,17 +42,21 @@ struct Program {
     /// The least severe log lines to print: error, warn, info or debug
     #[arg(long, global = true, value_name = "LEVEL", env = "DRIFTLINE_LOG", default_value = "info")]
     log: tracing::Level,
+    /// With json, each log line is one object, and so is the error that ends the program
+    #[arg(long, global = true, value_name = "FORMAT", env = "DRIFTLINE_LOG_FORMAT", default_value = "text")]
+    log_format: logging::Format,
 }
 
 fn main() {
     // SAFETY: no other thread exists yet. ONNX Runtime reads this as it loads.
     unsafe { std::env::set_var("ORT_DISABLE_TELEMETRY", "1") };
     let program = Program::parse();
-    logging::start(program.log);
+    logging::start(program.log, program.log_format);
     match program.command.run() {
         Err(error) if !error.is::<failure::ReaderGone>() => {
-            _ = writeln!(std::io::stderr(), "error: {error:#}");
-            exit(if error.is::<failure::Usage>() { 2 } else { 1 })
+            let code = if error.is::<failure::Usage>() { 2 } else { 1 };
+            logging::fail(program.log_format, &error, code);
+            exit(code)
         }
         _ => exit(0),
     }

@@ -89,7 +89,7 @@ pub fn assemble<Note>(
             match greeting.join().expect("greeting does not panic") {
                 Ok(control) => present.push((address.clone(), control)),
                 Err(error) => {
-                    tracing::warn!("going on without a peer: {error:#}");
+                    tracing::warn!(peer = address, error = format!("{error:#}"), "going on without a peer");
                     missing.push(address.clone());
                 }
             }
@@ -126,7 +126,7 @@ fn search(missing: Vec<String>, secret: Secret, regroup: Weak<AtomicBool>, delay
             if let Some(address) = missing.iter().find(|address| greet(address, &secret).is_ok())
                 && let Some(regroup) = regroup.upgrade()
             {
-                tracing::info!("the peer {address} answers, and will join");
+                tracing::info!(peer = address, "a peer answers, and will join");
                 return regroup.store(true, Ordering::Relaxed);
             }
         }

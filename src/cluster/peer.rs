@@ -53,7 +53,7 @@ impl Peer {
                     plan.workers
                 );
                 if let Err(error) = self.work(link, &plan) {
-                    tracing::info!("waiting for the engine again: {error:#}");
+                    tracing::info!(error = format!("{error:#}"), "waiting for the engine again");
                 }
             }
             purpose => {

@@ -55,7 +55,7 @@ impl Verifier {
         };
         loop {
             match serve() {
-                Err(error) if !error.is::<Usage>() => tracing::warn!("starting over: {error:#}"),
+                Err(error) if !error.is::<Usage>() => tracing::warn!(error = format!("{error:#}"), "starting over"),
                 outcome => return outcome,
             }
             std::thread::sleep(Duration::from_secs(2));

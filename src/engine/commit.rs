@@ -119,7 +119,7 @@ impl Committer<'_> {
         records.retain(|record| {
             let fits = record.json.len() < MAX_MESSAGE_BYTES - 2000;
             fits || {
-                tracing::error!("{} {} is too large for Kafka, and was left out", record.kind.name(), record.id);
+                tracing::error!(kind = record.kind.name(), id = record.id, "left out a record too large for Kafka");
                 false
             }
         });
@@ -142,6 +142,7 @@ impl Committer<'_> {
         engine.miner.observe(&epoch.setup, &outputs);
         let metrics = &engine.metrics;
         metrics.count_epoch(&epoch.setup, &outputs, &facts, &settlements, &refused);
+        metrics.count_incidents(&records);
         if live.entry.sweep || live.is_new_setup || !facts.is_empty() {
             metrics.show_ledger(&epoch.setup, &self.ledger);
         }

@@ -73,7 +73,7 @@ impl Engine {
                 if let Some(cause) = schedule.poll(&config.pipelines[name].mining, now, mined, psi)
                     && let Err(error) = self.remine(name, cause, MINER)
                 {
-                    tracing::info!("no proposal for the pipeline {name:?} this time: {error:#}");
+                    tracing::info!(pipeline = name, error = format!("{error:#}"), "no proposal this time");
                 }
             }
         }
@@ -94,7 +94,12 @@ impl Engine {
         });
         self.metrics.mining.count(name, outcome.is_ok(), began.elapsed());
         let (choice, is_better) = outcome?;
-        tracing::info!("proposed the model {} for the pipeline {name:?} in {:.1?}", choice.model, began.elapsed());
+        tracing::info!(
+            pipeline = name,
+            model = choice.model,
+            milliseconds = began.elapsed().as_millis() as u64,
+            "proposed a model"
+        );
         if is_better && self.in_force().config.pipelines.get(name).is_some_and(|config| config.mining.auto_promote) {
             self.obey(Command::Promote(choice), &Bytes::new(), MINER.into())?;
         }

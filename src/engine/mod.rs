@@ -36,7 +36,7 @@ use self::state_dir::StateDir;
 use crate::bundle::Bundle;
 use crate::config::Config;
 use crate::failure::{Fatal, Lost, Usage};
-use crate::kafka::SURVEY_LIFE;
+use crate::kafka::{Refused, SURVEY_LIFE};
 use crate::metrics::Metrics;
 use crate::storage::Store;
 
@@ -65,7 +65,8 @@ pub struct Options {
     pub accept_loss: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Phase {
     Recovering,
     StandingBy,
@@ -134,15 +135,20 @@ impl Engine {
             self.requests.lock().try_iter().for_each(drop);
             let Err(error) = outcome else { continue };
             if self.is_stopping() {
-                tracing::warn!("stopping without a last snapshot; the next start will recover: {error:#}");
+                tracing::warn!(
+                    error = format!("{error:#}"),
+                    "stopping without a last snapshot; the next start will recover"
+                );
                 break;
             }
             lost_since = error.is::<Lost>().then(|| lost_since.unwrap_or_else(Instant::now));
-            let is_final = error.is::<Usage>() || error.is::<Fatal>();
+            // Credentials that have worked may be in the middle of a rotation.
+            let may_pass = error.is::<Refused>() && self.has_been_live.load(Ordering::Relaxed);
+            let is_final = error.is::<Usage>() && !may_pass || error.is::<Fatal>();
             if is_final || lost_since.is_some_and(|since| since.elapsed() > LOSS_DEADLINE) {
                 return Err(error);
             }
-            tracing::warn!("starting over: {error:#}");
+            tracing::warn!(error = format!("{error:#}"), "starting over");
             self.metrics.recoveries.inc();
             pause = if began.elapsed() > 6 * LONGEST_PAUSE { SHORTEST_PAUSE } else { pause };
             std::thread::sleep(pause);
@@ -159,7 +165,7 @@ impl Engine {
             if self.is_live()
                 && let Err(error) = verifier::serve(&kafka, &self.key, Some(&instance), || self.is_live())
             {
-                tracing::warn!("the verifier is starting over: {error:#}");
+                tracing::warn!(error = format!("{error:#}"), "the verifier is starting over");
                 std::thread::sleep(LONGEST_PAUSE);
             }
             std::thread::sleep(SHORTEST_PAUSE);
@@ -209,6 +215,7 @@ impl Engine {
             self.has_been_live.store(true, Ordering::Relaxed);
             *self.kafka_answered.lock() = Instant::now();
         }
+        self.metrics.show_phase(phase);
         match (std::mem::replace(&mut *self.phase.lock(), phase) != phase, phase) {
             (true, Phase::Live) => tracing::info!("ready"),
             (true, Phase::StandingBy) => {

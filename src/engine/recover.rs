@@ -43,7 +43,7 @@ impl Standing {
             }
             // One range that is gone may have held a great many epochs.
             if self.losses.len() < 100 && !self.losses.contains(&loss) {
-                tracing::warn!("going on, although {loss}");
+                tracing::warn!(loss, "going on after a loss");
                 self.losses.push(loss);
             }
         }
@@ -83,6 +83,7 @@ impl<'a> Recovery<'a> {
                 from = claim;
             }
             self.restore(snapshot)?;
+            self.engine.metrics.show_snapshot(manifest.wall_time);
         }
         let without = if snapshot.is_none() { ", and there is no snapshot to start from" } else { "" };
         self.standing.bear(self.engine, gone(&topic, 0, from..held.start).map(|loss| loss + without))?;
@@ -93,14 +94,18 @@ impl<'a> Recovery<'a> {
                 Some(Body::Facts { facts: more }) => facts.extend(more),
                 Some(Body::Epoch(entry)) => self.rerun(*entry, bytes, std::mem::take(&mut facts), &mut inputs)?,
                 Some(Body::Claim | Body::Published { .. } | Body::File { .. }) => {}
-                None => tracing::warn!("passed over offset {offset} of {topic}, which no engine wrote"),
+                None => tracing::warn!(topic, offset, "passed over a message that no engine wrote"),
             }
             Ok(())
         })?;
         if self.standing.epoch > 0 {
             let (origin, rerun) =
                 (snapshot.map_or("the start", |snapshot| &snapshot.name), self.standing.epoch.saturating_sub(restored));
-            tracing::info!("recovered from {origin} and {rerun} later epochs in {:.2?}", began.elapsed());
+            tracing::info!(
+                later_epochs = rerun,
+                milliseconds = began.elapsed().as_millis() as u64,
+                "recovered from {origin}"
+            );
         }
         Ok(self.standing)
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
-use driftline_operators::time::{self, SECOND, Time};
+use driftline_operators::time::Time;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -92,7 +92,7 @@ pub fn last_bundle(store: &Store) -> Result<Option<Bundle>> {
 }
 
 pub fn condemn(engine: &Engine, name: &str, damage: &anyhow::Error) {
-    tracing::error!("{name} is damaged, so an earlier snapshot will be used: {damage:#}");
+    tracing::error!(snapshot = name, error = format!("{damage:#}"), "a snapshot is damaged; using an earlier one");
     engine.metrics.snapshots.with_label_values(&["damaged"]).inc();
     engine.damaged.lock().insert(name.to_owned());
 }
@@ -112,9 +112,9 @@ pub fn save(
         _ = engine.store.delete_snapshot(&snapshot.name);
         return Err(error);
     }
-    engine.metrics.last_snapshot.set(time::now() / SECOND);
+    engine.metrics.show_snapshot(snapshot.manifest.wall_time);
     if let Err(error) = prune(engine, &snapshot.name) {
-        tracing::warn!("cannot delete old snapshots: {error:#}");
+        tracing::warn!(error = format!("{error:#}"), "cannot delete old snapshots");
     }
     Ok(snapshot.name)
 }

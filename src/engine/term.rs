@@ -141,8 +141,10 @@ fn save_all(engine: &Engine, term: &Term, savings: Receiver<Saving>, mut peers: 
         let saved = snapshot::save(engine, manifest, parts).map_err(|error| format!("{error:#}"));
         term.schedule.lock().finish(began.elapsed(), saved.is_err(), Instant::now());
         match &saved {
-            Ok(name) => tracing::debug!("wrote {name} in {:.2?}", began.elapsed()),
-            Err(error) => tracing::error!("cannot take a snapshot, so a restart will take longer: {error}"),
+            Ok(name) => {
+                tracing::debug!(snapshot = name, milliseconds = began.elapsed().as_millis() as u64, "wrote a snapshot")
+            }
+            Err(error) => tracing::error!(error, "cannot take a snapshot, so a restart will take longer"),
         }
         if let Some(request) = request {
             _ = request.reply.send(saved.map(|name| json!({"snapshot": name})));

@@ -20,7 +20,7 @@ pub fn serve(kafka: &Kafka, key: &SecretKey, instance: Option<&str>, is_wanted: 
             for job in jobs {
                 match job::solve(job, |kind| driftline_pipelines::kind(kind).map(|kind| (kind.domain)())) {
                     Ok(verdict) => outbox.send(&topic, &verdict.stream, &results::sign(key, job, &verdict)?)?,
-                    Err(problem) => tracing::warn!("passed over a message among the jobs: {problem:?}"),
+                    Err(problem) => tracing::warn!(error = ?problem, "passed over a message among the jobs"),
                 }
             }
             outbox.drain()

@@ -8,10 +8,11 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::Topic;
 use super::client::{Detached, Reader, Reports, TIMEOUT};
 use super::describe::{Description, describe};
+use super::{Refused, Topic};
 use crate::config::Kafka;
+use crate::failure::Usage;
 
 /// The progress log is needed back to the oldest snapshot, however long the engine was stopped.
 const PROGRESS_RETENTION: [(&str, &str); 3] =
@@ -33,7 +34,8 @@ pub struct Catalogue {
 
 impl Catalogue {
     pub fn new(kafka: &Kafka) -> Result<Self> {
-        Ok(Self { reader: Detached::new(kafka.reader(&[])?), kafka: kafka.clone() })
+        // It names no group, so a publisher needs access to none.
+        Ok(Self { reader: Detached::new(kafka.client(&[])?), kafka: kafka.clone() })
     }
 
     pub fn describe(&self, topics: &[String]) -> Result<Vec<Option<Description>>> {
@@ -43,12 +45,18 @@ impl Catalogue {
                 .map(|topic| Some(Description { id: topic.clone(), partitions: self.kafka.partitions.into() }))
                 .collect());
         }
-        let described = describe(&self.reader, topics);
+        let (began, described) = (Instant::now(), describe(&self.reader, topics, TIMEOUT));
         // Only polling brings the client's complaints.
         while self.reader.poll(Duration::ZERO).is_some() {}
-        described
-            .map_err(|error| self.reader.context().explain(error))
-            .with_context(|| format!("cannot ask Kafka at {}", self.kafka.brokers))
+        let (reports, brokers) = (self.reader.context(), &self.kafka.brokers);
+        let refusal = reports.take_refusal();
+        described.map_err(|error| match refusal {
+            _ if error.is::<Usage>() => error.context(Refused(brokers.clone())),
+            Some((refusal, reason)) => {
+                self.kafka.explain(refusal, &reason, began.elapsed()).context(Refused(brokers.clone()))
+            }
+            None => reports.explain(error).context(format!("cannot ask Kafka at {brokers}")),
+        })
     }
 
     pub fn missing<'a>(&self, topics: &'a [String]) -> Result<Vec<&'a String>> {
@@ -82,7 +90,7 @@ impl Catalogue {
         let creating = admin.create_topics(&new, &options);
         for outcome in tokio::runtime::Builder::new_current_thread().build()?.block_on(creating)? {
             match outcome {
-                Ok(topic) => tracing::debug!("made the topic {topic}"),
+                Ok(topic) => tracing::debug!(topic, "made a topic"),
                 Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => {}
                 Err((topic, error)) => {
                     bail!("cannot make the topic {topic}: {error}; make it yourself, or allow driftline to")

@@ -164,6 +164,7 @@ def test_retention_past_the_snapshot_stops_the_engine_and_names_the_range(site, 
     site.start("--accept-loss")
     site.settle()
     assert len(losses(site)) == 1 and lost in losses(site)[0]
+    assert site.engine.metric("accepted_losses_total") == 1
     assert sum(record["type"] == "gap" for record in site.records("audit")) == len(story.streams)
     assert site.records("rejected") == []
     site.engine.kill()
@@ -204,6 +205,13 @@ def test_a_second_engine_stands_by_and_takes_over_from_a_frozen_one(site, story)
     site.send(story.second[600:])
     first.popen.send_signal(signal.SIGCONT)
     wait_for("the first to stand by", lambda: "standing by" in first.http("/readyz")[1])
+    assert (
+        first.metric("phase") == first.metric("phase", phase="standing_by") == second.metric("phase", phase="live") == 1
+    )
+    assert [
+        name for name in ("lag_offsets", "alerts_firing", "last_snapshot") if name in first.http("/metrics")[1]
+    ] == []
+    assert second.metric("last_snapshot_timestamp_seconds") > 0
     story.check(site)
 
 

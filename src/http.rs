@@ -1,4 +1,4 @@
-//! `/metrics`, `/healthz` and `/readyz`, and `/control`, which takes only signed commands.
+//! The dashboard, `/metrics`, `/healthz` and `/readyz`, and `/control`, which takes only signed commands.
 
 use std::collections::VecDeque;
 use std::net::{SocketAddr, TcpListener};
@@ -15,6 +15,7 @@ use driftline_operators::model::sha256_hex;
 use driftline_operators::time::{self, MINUTE, Time};
 use parking_lot::Mutex;
 
+use crate::dashboard::{self, Access};
 use crate::engine::Engine;
 use crate::failure::usage;
 
@@ -41,7 +42,7 @@ pub fn warrant(key: &SecretKey, challenge: &str, body: &[u8]) -> String {
 }
 
 /// Serves on a thread of its own, and gives the address.
-pub fn serve(engine: Arc<Engine>, address: &str) -> Result<SocketAddr> {
+pub fn serve(engine: Arc<Engine>, address: &str, access: &Access) -> Result<SocketAddr> {
     let listener = TcpListener::bind(address).map_err(|error| {
         usage(format!("cannot listen on {address}: {error}"), "choose another address with --listen")
     })?;
@@ -49,13 +50,13 @@ pub fn serve(engine: Arc<Engine>, address: &str) -> Result<SocketAddr> {
     let (address, runtime) =
         (listener.local_addr()?, tokio::runtime::Builder::new_current_thread().enable_all().build()?);
     let routes = Router::new()
-        .route("/", get(async || "driftline serves /metrics, /healthz and /readyz\n"))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(readiness))
         .route("/metrics", get(metrics))
         .route("/control/challenge", post(challenge))
         .route("/control", post(control))
-        .with_state(Arc::new(Server { engine, challenges: Mutex::default() }));
+        .with_state(Arc::new(Server { engine: engine.clone(), challenges: Mutex::default() }))
+        .merge(dashboard::routes(engine, access, address));
     let serving = async { axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await };
     std::thread::Builder::new().name("http".into()).spawn(move || runtime.block_on(serving))?;
     Ok(address)

@@ -51,7 +51,9 @@ impl Run {
         let bundle = Bundle::from_config(&config)?;
         let engine = Engine::new(config, bundle, options)?;
         tracing::info!("records are signed by {}", engine.key.public_key());
-        tracing::info!("metrics are at http://{}/metrics", http::serve(engine.clone(), &self.listen.address)?);
+        let address = http::serve(engine.clone(), &self.listen.address, &self.listen.dashboard)?;
+        tracing::info!("metrics are at http://{address}/metrics");
+        tracing::info!("the dashboard is {}", self.listen.dashboard.whereabouts(address));
         obey_signals(signals, engine.clone());
         engine.run().inspect(|()| tracing::info!("stopped"))
     }

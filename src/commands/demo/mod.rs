@@ -60,8 +60,9 @@ impl Demo {
         let (kafka, story_begins) = (config.kafka.clone(), coast.story_begins());
         let engine =
             Engine::new(config, bundle, Options { config_path: None, dataflow, verifiers: 1, accept_loss: false })?;
-        let address = http::serve(engine.clone(), &self.listen.address)?;
-        println!("{}\nMetrics: http://{address}/metrics. Ctrl-C ends the demo.\n", coast::INTRODUCTION);
+        let address = http::serve(engine.clone(), &self.listen.address, &self.listen.dashboard)?;
+        println!("{}\n\nThe dashboard is {}", coast::INTRODUCTION, self.listen.dashboard.whereabouts(address));
+        println!("Metrics: http://{address}/metrics. Ctrl-C ends the demo.\n");
         obey_signals(signals, engine.clone());
 
         let alongside = |part: Box<dyn FnOnce() -> Result<()> + Send>| {

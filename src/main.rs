@@ -5,6 +5,7 @@ mod bundle;
 mod cluster;
 mod commands;
 mod config;
+mod dashboard;
 mod engine;
 mod failure;
 mod forward;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_repr::{Deserialize_repr, Serialize_repr};
 
+use crate::look::Plot;
 use crate::neighbours::Testimony;
 use crate::pipeline::Settings;
 use crate::planner::{Planner, Round, Trial};
@@ -115,6 +116,11 @@ pub trait FrontEnd: dyn_clone::DynClone + Send + Sync {
 
     /// Everything that the [`Verifier`] needs to judge an episode that began at `onset`, as JSON under 256 KB.
     fn evidence(&self, onset: Time) -> serde_json::Value;
+
+    /// For the dashboard: the recent signal against what was expected, the most telling first.
+    fn plots(&self) -> Vec<Plot> {
+        Vec::new()
+    }
 
     /// The whole state. Once restored, it gives the same output to the bit as if it had never stopped.
     fn save(&self) -> Vec<u8>;

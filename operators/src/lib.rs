@@ -15,6 +15,7 @@ pub mod governance;
 pub mod history;
 pub mod inputs;
 pub mod job;
+pub mod look;
 pub mod merkle;
 pub mod mining;
 pub mod model;

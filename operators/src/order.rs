@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::governance::Actor;
 use crate::governance::trust::Standing;
+use crate::look::Question;
 use crate::time::Time;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -17,9 +18,9 @@ pub struct Order {
 }
 
 impl Order {
-    /// Every worker has a copy of the council.
+    /// Every worker has a copy of the council, and some of the streams to look at.
     pub fn is_for_all(&self) -> bool {
-        matches!(self.action, Action::Council(_))
+        matches!(self.action, Action::Council(_) | Action::Look(_))
     }
 }
 
@@ -58,6 +59,7 @@ pub enum Action {
         from: Time,
     },
     Council(Motion),
+    Look(Box<Question>),
 }
 
 /// The stream's state as JSON once an order has been carried out, or why it was not. A restore that works gets none.

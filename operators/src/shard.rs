@@ -1,6 +1,7 @@
 //! The streams of one pipeline that one worker owns, and the batching of their strides through the encoder.
 
 mod orders;
+mod sight;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -1,6 +1,7 @@
 //! All that the engine keeps about one stream, and all that can happen to it.
 
 mod gated;
+mod portrait;
 mod standing;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

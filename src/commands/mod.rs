@@ -107,9 +107,11 @@ impl ConfigFile {
 
 #[derive(clap::Args)]
 struct Listen {
-    /// Where to serve /metrics, /healthz and /readyz
+    /// Where to serve the dashboard, /metrics, /healthz and /readyz
     #[arg(long = "listen", value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
     address: String,
+    #[command(flatten)]
+    dashboard: crate::dashboard::Access,
 }
 
 #[derive(Clone, Copy, clap::Args)]

@@ -15,6 +15,7 @@ use driftline_operators::record::{Closure, Kind, Mishap, Record};
 use super::command::{Command, Request, audit_record};
 use super::lease::HEARTBEAT;
 use super::ledger::{Fact, Ledger};
+use super::look::Look;
 use super::progress::{Body, EpochEntry, digest};
 use super::reconcile::Rerun;
 use super::results::{self, Settlement};
@@ -42,6 +43,8 @@ pub enum Note {
         leaf: Option<Vec<u8>>,
     },
     Live(Box<Live>),
+    /// No epoch at all. With when it was submitted.
+    Look(Box<Look>, Instant),
 }
 
 pub struct Live {
@@ -98,6 +101,11 @@ impl Committer<'_> {
                     self.rerun.as_mut().expect("re-runs come first").observe(facts, found, diverged);
                 }
                 Note::Live(live) => self.commit(&epoch, *live, outputs)?,
+                Note::Look(look, submitted) => {
+                    look.answer(outputs, &self.ledger, submitted);
+                    // Not even a heartbeat may come of it.
+                    continue;
+                }
             }
             if self.sink.committed.elapsed() > HEARTBEAT {
                 self.engine.writer.claim(&mut self.sink)?;

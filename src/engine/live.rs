@@ -105,6 +105,8 @@ impl<'a> Gatherer<'a> {
                 self.cut(None, false)?;
             } else if let Ok(request) = requests.try_recv() {
                 self.take(request)?;
+            } else if let Some(look) = self.engine.waiting_look() {
+                look.submit(self.submitter, &self.standing)?;
             } else {
                 self.gather()?;
             }

@@ -6,6 +6,7 @@ mod control;
 pub mod lease;
 pub mod ledger;
 mod live;
+pub mod look;
 mod miner;
 pub mod progress;
 mod reconcile;
@@ -88,6 +89,7 @@ pub struct Engine {
     /// Names of snapshots.
     damaged: Mutex<BTreeSet<String>>,
     rejections: Mutex<VecDeque<Record>>,
+    looks: Mutex<VecDeque<look::Look>>,
     miner: Miner,
     commanding: Mutex<()>,
     ask: mpsc::Sender<Request>,
@@ -109,6 +111,7 @@ impl Engine {
             has_been_live: AtomicBool::new(false),
             damaged: Mutex::default(),
             rejections: Mutex::default(),
+            looks: Mutex::default(),
             miner: Miner::default(),
             commanding: Mutex::default(),
             requests: Mutex::new(requests),

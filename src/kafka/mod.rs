@@ -11,6 +11,7 @@ mod refusal;
 mod rereader;
 mod sink;
 mod source;
+mod tail;
 mod topics;
 
 use driftline_operators::record::Kind;
@@ -23,6 +24,7 @@ pub use self::refusal::Refused;
 pub use self::rereader::Rereader;
 pub use self::sink::{Outbox, Sink};
 pub use self::source::{Bookmark, Haul, SURVEY_LIFE, Source};
+pub use self::tail::Tail;
 pub use self::topics::{Catalogue, Extent};
 use crate::config::Kafka;
 

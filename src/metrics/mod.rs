@@ -24,7 +24,7 @@ const PHASES: [Phase; 3] = [Phase::Recovering, Phase::StandingBy, Phase::Live];
 const VERDICTS: [Verdict; 3] = [Verdict::Physical, Verdict::SensorFault, Verdict::Inconclusive];
 
 pub struct Metrics {
-    registry: Registry,
+    pub registry: Registry,
     pub latency: Latency,
     pub mining: Mining,
     pub lag: IntGaugeVec,

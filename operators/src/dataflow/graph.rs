@@ -31,6 +31,7 @@ use crate::admit::Admission;
 use crate::council::News;
 use crate::feed::Epoch;
 use crate::fleet::Contribution;
+use crate::look::Question;
 use crate::output::Output;
 use crate::record::Kind;
 use crate::shipment::Shipment;
@@ -83,6 +84,9 @@ impl Graph {
         epoch: Arc<Epoch>,
         abandoned: &AtomicBool,
     ) -> Result<Vec<Output>, Box<dyn Error>> {
+        if let Some(question) = Question::of(&epoch.input) {
+            return Ok(self.desk.borrow().shards.iter().map(|shard| shard.look(question, &epoch.input)).collect());
+        }
         self.desk.borrow_mut().begin(&epoch, worker.index(), worker.peers())?;
         let next = self.input.time() + 1;
         self.input.send(epoch.clone());

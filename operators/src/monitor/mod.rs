@@ -8,6 +8,7 @@ mod describe;
 mod regimes;
 mod rehearsal;
 mod reports;
+mod shown;
 mod silence;
 
 use driftline_client::Readings;
@@ -20,6 +21,7 @@ use crate::domain::{AlertKind, Fault, FrontEnd, Observation, Steps};
 use crate::drift::{Occupancy, RECENT_WINDOWS};
 use crate::episode::{Episode, NoveltyEpisodes, Transition, Trigger};
 use crate::history::{History, Purpose};
+use crate::look::trace::Trace;
 use crate::pipeline::Pipeline;
 use crate::record::{Cause, Kind, Record, Score, Subject, rounded, significant};
 use crate::shift::{Lens, Shifts};
@@ -99,6 +101,8 @@ pub struct Monitor {
     /// They last no longer than an epoch.
     #[serde(skip)]
     tidings: Vec<(Time, Tiding)>,
+    #[serde(default)]
+    trace: Trace,
 }
 
 impl Monitor {
@@ -135,6 +139,7 @@ impl Monitor {
             open: Vec::new(),
             has_replay: false,
             tidings: Vec::new(),
+            trace: Trace::default(),
         }
     }
 
@@ -161,6 +166,7 @@ impl Monitor {
                 jsd: self.jsd,
                 ..
             } = fresh;
+            self.trace.windows.clear();
             self.history.rewind_to_relearn(&pipeline.model.manifest);
         }
         new_model
@@ -250,6 +256,7 @@ impl Monitor {
             return assigned;
         }
         let divergence = self.occupancy.divergence();
+        self.trace_window(assignment, divergence.jsd, suspect, context.pipeline);
         if let Some((_, novelty)) = sound {
             self.judge_novelty(novelty, context);
             if !context.pipeline.domain.reports_shifts() {
@@ -291,6 +298,7 @@ impl Monitor {
     fn judge_reading(&mut self, observation: Observation, least_surprise: f64, context: &mut Context) {
         let Observation { channel, expected, observed, surprise, suspect } = observation;
         let threshold = self.surprise.threshold().max(least_surprise);
+        self.trace_reading(&observation, threshold, context.pipeline);
         self.has_replay |= suspect == Some(Fault::Replay);
         match suspect {
             None => self.surprise.observe(self.budget_clock(), surprise),

@@ -57,10 +57,14 @@ impl Monitor {
         }
     }
 
-    pub(super) fn judge_regime(&mut self, jsd: f64, context: &mut Context) {
+    pub(super) fn judges_mix(&self) -> bool {
         // Until then the divergence says only that this stream differs from those the model was trained on.
         // Surveys find a change far sooner, so where there are any they get the whole budget.
-        if !self.occupancy.has_own_baseline() || self.shifts.is_in_use() {
+        self.occupancy.has_own_baseline() && !self.shifts.is_in_use()
+    }
+
+    pub(super) fn judge_regime(&mut self, jsd: f64, context: &mut Context) {
+        if !self.judges_mix() {
             return;
         }
         let threshold = self.jsd.threshold();

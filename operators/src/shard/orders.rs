@@ -74,7 +74,7 @@ impl Shard {
                 let slot = self.slot(&order.stream, wall_time);
                 self.ask_gate(slot, wall_time, output, |gate, _, to| gate.assign(*from, actor.clone(), to));
             }
-            Action::Inspect | Action::Council(_) => return known,
+            Action::Inspect | Action::Council(_) | Action::Look(_) => return known,
         }
         Ok(self.slots[&order.stream])
     }

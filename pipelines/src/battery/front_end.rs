@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use driftline_operators::domain::{Fault, FrontEnd, Observation, Report, Steps};
 use driftline_operators::keep;
+use driftline_operators::look::Plot;
 use driftline_operators::time::Time;
 use serde::{Deserialize, Serialize};
 
@@ -98,6 +99,10 @@ impl FrontEnd for BatteryFrontEnd {
         let symptom = self.symptom.filter(|symptom| symptom.found >= onset);
         let evidence = Evidence { symptom, review: self.review.clone(), recent: self.recent.clone().into() };
         serde_json::to_value(evidence).expect("evidence has string keys")
+    }
+
+    fn plots(&self) -> Vec<Plot> {
+        super::plots::of(self.review.as_ref(), &self.recent)
     }
 
     fn save(&self) -> Vec<u8> {

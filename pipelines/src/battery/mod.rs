@@ -11,6 +11,7 @@ mod gauge;
 mod habits;
 mod inverse;
 mod life;
+mod plots;
 mod review;
 mod sample;
 mod saved;

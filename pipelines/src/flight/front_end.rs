@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use driftline_operators::domain::{FrontEnd, Observation, Report, Steps};
+use driftline_operators::look::Plot;
 use driftline_operators::stored::{self, rows};
 use driftline_operators::time::{SECOND, Time};
 use serde::{Deserialize, Serialize};
@@ -82,6 +83,10 @@ impl FrontEnd for FlightFrontEnd {
     fn evidence(&self, onset: Time) -> serde_json::Value {
         let symptoms = self.symptoms.iter().filter(|symptom| symptom.to >= onset).copied().collect();
         serde_json::to_value(Evidence { symptoms, recent: self.recent.clone().into() }).expect("it has string keys")
+    }
+
+    fn plots(&self) -> Vec<Plot> {
+        super::plots::of(&self.recent)
     }
 
     fn save(&self) -> Vec<u8> {

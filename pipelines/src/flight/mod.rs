@@ -9,6 +9,7 @@ pub mod geo;
 mod ground;
 mod jamming;
 mod manoeuvre;
+mod plots;
 mod screen;
 pub mod simulate;
 mod state;

@@ -1,12 +1,14 @@
 //! Judges each channel of a reading by itself, and speaks for the one that is most amiss.
 
 use driftline_operators::domain::{Fault, FrontEnd, Observation, Quality, Steps};
+use driftline_operators::look::Plot;
 use driftline_operators::stored::{self, StoredError};
 use driftline_operators::time::Time;
 use serde::{Deserialize, Serialize};
 
 use super::channels::Table;
 use super::contrast::Departure;
+use super::recent::Recent;
 use super::tracker::{Aspect, Judgement, Tracker};
 use super::verify::{Change, Evidence, Symptom};
 use super::{CHANGED, lanes};
@@ -33,6 +35,8 @@ struct State {
     last_time: Time,
     /// Counts up to [`SETTLING_READINGS`].
     settled: u32,
+    #[serde(default)]
+    recent: Recent,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,7 +60,11 @@ impl GenericFrontEnd {
             symptom: None,
         };
         let channels = table.channels.iter().map(|channel| watch(channel.name)).collect();
-        Self { table, state: State { channels, last_time: 0, settled: 0 }, aspect: Aspect::Level }
+        Self {
+            table,
+            state: State { channels, last_time: 0, settled: 0, recent: Recent::default() },
+            aspect: Aspect::Level,
+        }
     }
 
     pub fn restore(table: &'static Table, saved: &[u8]) -> Result<Self, StoredError> {
@@ -72,6 +80,8 @@ impl GenericFrontEnd {
 impl FrontEnd for GenericFrontEnd {
     fn push(&mut self, time: Time, values: &[f64], steps: &mut Steps) -> Option<Observation> {
         let last_time = std::mem::replace(&mut self.state.last_time, time);
+        let expected = self.state.channels.iter().map(|watched| watched.tracker.expected());
+        self.state.recent.push(time, values.iter().copied().zip(expected));
         // The highest of n Gaussian values grows as the root of 2 ln n.
         let changed = (CHANGED * CHANGED + 2.0 * (values.len() as f64 / USUAL_CHANNELS).ln().max(0.0)).sqrt();
         let (mut distances, mut faults) = (vec![f64::NAN; values.len()], Vec::new());
@@ -145,6 +155,10 @@ impl FrontEnd for GenericFrontEnd {
         let channels = self.table.channels.iter().zip(&self.state.channels);
         let found = channels.map(|(channel, watched)| (*channel, watched.change, watched.symptom));
         serde_json::json!(Evidence::since(onset, found))
+    }
+
+    fn plots(&self) -> Vec<Plot> {
+        self.state.recent.plots(&self.table.channels)
     }
 
     fn save(&self) -> Vec<u8> {

@@ -4,6 +4,7 @@ mod channels;
 mod contrast;
 mod front_end;
 mod lanes;
+mod recent;
 mod screen;
 pub mod simulate;
 mod tracker;

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use driftline_operators::domain::{Fault, FrontEnd, Observation, Quality, Steps, Survey};
+use driftline_operators::look::Plot;
 use driftline_operators::resample::{Bin, Resampler};
 use driftline_operators::time::{HOUR, SECOND, Time};
 use serde::{Deserialize, Serialize};
@@ -217,6 +218,10 @@ impl FrontEnd for TideFrontEnd {
                 hourly_predictor: self.screens.tide_match.predictor().clone(),
             },
         })
+    }
+
+    fn plots(&self) -> Vec<Plot> {
+        super::plots::of(&self.hours, self.hours_end, &self.samples, self.mean_level.metres())
     }
 
     fn save(&self) -> Vec<u8> {

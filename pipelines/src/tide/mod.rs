@@ -8,6 +8,7 @@ mod feature;
 mod front_end;
 pub mod harmonics;
 mod mean_level;
+mod plots;
 mod predictor;
 mod saved;
 mod screen;

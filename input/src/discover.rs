@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use indicatif::ProgressBar;
 use serde_json::Value;
 
 use super::cells::number;
 use super::header::{is_named, split_heading};
 use super::lines::Lines;
-use super::{Files, PATIENCE, TableOptions, usage};
+use super::reader::{Reader, not_messages};
+use super::table::Table;
+use super::{PATIENCE, TableOptions, usage};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Discovery {
@@ -28,7 +29,7 @@ struct Column {
 }
 
 impl Discovery {
-    /// Looks at the first rows of each file. What it takes from a pipe is kept for [`Files::read`].
+    /// Looks at the first rows of each file. What it takes from a pipe is kept for [`crate::Files::read`].
     pub fn of(paths: &[PathBuf], options: &TableOptions) -> Result<Self> {
         let mut found = Self::default();
         for path in paths {
@@ -81,28 +82,19 @@ impl Discovery {
 }
 
 fn columns_of(path: &Path, options: &TableOptions) -> Result<Vec<Column>> {
-    let is_pipe = path == "-" || !path.is_file();
-    let mut lines = Lines::open(path, &ProgressBar::hidden()).map_err(|error| usage(error, "check the path"))?;
-    if is_pipe {
-        lines.start_recording();
-    }
-    if !lines.advance()? {
-        return Err(usage("it is empty", "check the path"));
-    }
-    let columns = match lines.line().trim_ascii() {
-        [b'{', ..] | [b'[', b'{', ..] | b"[" => columns_of_messages(&mut lines)?,
-        _ => columns_of_table(&mut lines, is_pipe, options)?,
-    };
-    if is_pipe {
-        lines.put_back(path);
-    }
-    Ok(columns)
+    Lines::inspect(path, |lines| match Reader::new(&[], options).first_table(path, lines)? {
+        Some(table) => columns_of_table(table, lines),
+        None => columns_of_messages(lines),
+    })
 }
 
-fn columns_of_table(lines: &mut Lines, is_pipe: bool, options: &TableOptions) -> Result<Vec<Column>> {
-    let mut table = Files { paths: &[], channels: &[], options }.find_header(lines)?;
-    let column = |(place, heading)| (place, Column { heading, ..Column::default() });
+fn columns_of_table(mut table: Table, lines: &mut Lines) -> Result<Vec<Column>> {
+    let (is_pipe, is_published) = (lines.is_pipe, table.format.is_some());
+    let column = |(place, heading)| (place, Column { heading, numbers: is_published.into(), texts: 0 });
     let mut columns: Vec<_> = table.spare_headings().into_iter().map(column).collect();
+    if is_published {
+        return Ok(columns.into_iter().map(|(_, column)| column).collect());
+    }
     let is_empty = |column: &Column| column.numbers + column.texts == 0 && !column.heading.is_empty();
     let mut rows = 0;
     // A sensor may start late, so a file is read on while any column is empty. A pipe cannot be, and is trusted.
@@ -127,18 +119,18 @@ fn columns_of_table(lines: &mut Lines, is_pipe: bool, options: &TableOptions) ->
 fn columns_of_messages(lines: &mut Lines) -> Result<Vec<Column>> {
     let mut columns = BTreeMap::<String, Column>::new();
     for _ in 0..PATIENCE {
+        if !lines.advance()? {
+            break;
+        }
         let message: Value = serde_json::from_slice(lines.line()).unwrap_or_default();
         let readings = message["readings"].as_array().into_iter().flatten().filter_map(Value::as_object);
         for (key, value) in readings.flatten().filter(|(key, _)| *key != "timestamp") {
             let column = columns.entry(key.clone()).or_default();
             *if value.is_number() || value.is_null() { &mut column.numbers } else { &mut column.texts } += 1;
         }
-        if !lines.advance()? {
-            break;
-        }
     }
     if columns.is_empty() {
-        return Err(super::not_messages());
+        return Err(not_messages());
     }
     Ok(columns.into_iter().map(|(heading, column)| Column { heading, ..column }).collect())
 }

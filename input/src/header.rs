@@ -3,21 +3,22 @@
 use driftline_operators::domain::Channel;
 
 use super::TableOptions;
-use super::cells::scale;
+use super::cells::{narrow, scale};
+use super::formats::Nature;
 
 const TIME_NAMES: [&str; 5] = ["timestamp", "time_stamp", "date_time", "datetime", "time"];
 const STREAM_NAMES: [&str; 5] = ["stream", "stream_id", "station", "station_id", "icao24"];
 
 /// A heading such as `Water Level (ft)`: the name `water_level`, and the remark `ft`.
-struct Heading {
-    name: String,
-    remark: Option<String>,
+pub struct Heading {
+    pub name: String,
+    pub remark: Option<String>,
 }
 
 /// `Water Level (ft)` is `Water Level` and `ft`. Without brackets, the second is empty.
 pub fn split_heading(text: &str) -> (&str, &str) {
-    let (name, rest) = text.split_once(['(', '[']).unwrap_or((text, ""));
-    (name.trim(), rest.split([')', ']']).next().unwrap_or_default().trim())
+    let (name, rest) = text.split_once(['(', '[', '（']).unwrap_or((text, ""));
+    (name.trim(), rest.split([')', ']', '）']).next().unwrap_or_default().trim())
 }
 
 /// Whether a user who gives this name means this heading.
@@ -31,8 +32,9 @@ pub fn are_declared(channels: &[Channel]) -> bool {
 }
 
 impl Heading {
-    fn parse(text: &str) -> Self {
-        let (name, remark) = split_heading(text);
+    pub fn parse(text: &str) -> Self {
+        let text = narrow(text);
+        let (name, remark) = split_heading(&text);
         let mut spaced = String::new();
         for letter in name.chars() {
             if letter.is_uppercase() && spaced.ends_with(char::is_lowercase) {
@@ -48,7 +50,9 @@ impl Heading {
     /// The unit in a name such as `level_ft`.
     fn unit_suffix(&self, channel: &Channel) -> Option<&str> {
         let (name, unit) = self.name.rsplit_once('_')?;
-        (name.ends_with(channel.name) && scale(unit, channel.unit).is_some()).then_some(unit)
+        // A chamber's temperature is not the cell's.
+        let fits = if channel.unit == "°C" { name == channel.name } else { name.ends_with(channel.name) };
+        (fits && scale(unit, channel.unit).is_some()).then_some(unit)
     }
 }
 
@@ -73,7 +77,13 @@ pub enum Mismatch {
 }
 
 impl Layout {
-    pub fn find(cells: &[&str], channels: &[Channel], options: &TableOptions) -> Result<Self, Mismatch> {
+    /// `published` is set where the headings are those that a format gave.
+    pub fn find(
+        cells: &[&str],
+        channels: &[Channel],
+        options: &TableOptions,
+        published: Option<Nature>,
+    ) -> Result<Self, Mismatch> {
         let headings: Vec<_> = cells.iter().map(|cell| Heading::parse(cell)).collect();
         let only = |what: &str, fits: &dyn Fn(usize, &Heading) -> bool| {
             let found: Vec<_> = (0..cells.len()).filter(|column| fits(*column, &headings[*column])).collect();
@@ -100,9 +110,7 @@ impl Layout {
         let time = column("timestamp", &TIME_NAMES)?.or(date).or(is_frame.then_some(0)).ok_or(Mismatch::NoTime)?;
         let zone = headings[time].remark.as_deref().map(str::to_lowercase);
         let states_utc = zone.as_deref().is_some_and(|zone| ["utc", "gmt"].contains(&zone));
-        if options.time_zone.is_none()
-            && zone.is_some_and(|zone| zone.starts_with(['l', 'e', 'c', 'p']) && !zone.starts_with("epoch"))
-        {
+        if options.time_zone.is_none() && !states_utc && zone.as_deref().is_some_and(seems_local) {
             return Err(Mismatch::Unclear(format!(
                 "{:?} seems to be local time; give its zone with --time-zone",
                 cells[time]
@@ -119,7 +127,7 @@ impl Layout {
             assumptions: Vec::new(),
         };
 
-        let (mut unstated, mut is_foreign) = (Vec::new(), false);
+        let (mut unstated, mut is_foreign) = (Vec::new(), published.is_some());
         for channel in channels {
             let (name, named) = (channel.name, TableOptions::lookup(&options.columns, channel.name).is_some());
             let mut found = if are_declared && !named { None } else { column(name, &[name])? };
@@ -144,7 +152,7 @@ impl Layout {
                 found = found.or(only(name, &|_, heading| heading.name == name.replace('_', ""))?);
             }
             let Some(column) = found else {
-                if channel.required || named {
+                if channel.required && !published.is_some_and(Nature::is_weather) || named {
                     return Err(Mismatch::NoChannel(name));
                 }
                 layout.channels.push(None);
@@ -174,7 +182,7 @@ impl Layout {
         let is_read = |column| !layout.is_spare(column) || layout.channels.iter().flatten().any(|it| it.0 == column);
         let unread = (0..cells.len()).filter(|column| !is_read(*column) && !cells[*column].is_empty());
         let unread = Vec::from_iter(unread.map(|column| format!("{:?}", cells[column]))).join(", ");
-        if !are_declared && !unread.is_empty() && layout.channels.contains(&None) {
+        if !are_declared && published.is_none() && !unread.is_empty() && layout.channels.contains(&None) {
             layout.assumptions.push(format!("no channel is in {unread} (--column)"));
         }
         match channels.first() {
@@ -204,6 +212,16 @@ impl Layout {
         }
         Ok(())
     }
+}
+
+/// Such as `local`, `LST/LDT`, `AEST` or `UTC+1`, in lower case.
+fn seems_local(zone: &str) -> bool {
+    let has_offset = ["utc", "gmt"]
+        .iter()
+        .filter_map(|name| zone.strip_prefix(name))
+        .any(|offset| offset.contains(|digit: char| ('1'..='9').contains(&digit)));
+    let is_initials = (3..=4).contains(&zone.len()) && (zone.ends_with("st") || zone.ends_with("dt"));
+    has_offset || is_initials || zone.starts_with(['l', 'e', 'c', 'p']) && !zone.starts_with("epoch")
 }
 
 fn factor_for(unit: &str, channel: &Channel) -> Result<f64, String> {

@@ -1,33 +1,42 @@
-//! The files that `replay`, `publish` and the trainer read: tables of readings, or JSON Lines of messages.
+//! The files that `replay`, `publish` and the trainer read: tables of readings, what the publishers in `formats` serve,
+//! or JSON Lines of messages.
 
 mod cells;
 mod discover;
+mod documents;
+mod formats;
 mod header;
 mod lines;
+mod order;
+mod reader;
 pub mod records;
 mod split;
 mod table;
 mod usage;
+mod weather;
 
 use std::collections::BTreeSet;
+use std::io::Cursor;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use driftline_client::check_name;
 use driftline_operators::domain::Channel;
 use driftline_operators::feed::Origin;
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::tz::TimeZone;
 
+pub use self::cells::scale;
 pub use self::discover::Discovery;
-use self::header::Mismatch;
 use self::lines::Lines;
+use self::reader::Reader;
 pub use self::table::Row;
-use self::table::Table;
 pub use self::usage::{Usage, usage};
+use self::weather::Weather;
 
 /// How many lines may stand above the header, and how many rows may fail before any has been read.
 const PATIENCE: usize = 200;
+/// What else `--column` can name.
+const NOT_CHANNELS: [&str; 3] = ["timestamp", "date", "stream"];
 
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Tables")]
@@ -47,6 +56,9 @@ pub struct TableOptions {
     /// How times are written: a strptime pattern, `unix` for seconds since 1970, or `unix-ms` for milliseconds
     #[arg(long, value_name = "FORMAT")]
     time_format: Option<String>,
+    /// When the test began, for a cycler's file that holds no dates, such as 2024-04-30T09:00Z [default: 1970]
+    #[arg(long, value_name = "TIME")]
+    test_start: Option<jiff::Timestamp>,
     /// A comma in a number marks decimals, as it does anyway where semicolons separate cells
     #[arg(long)]
     decimal_comma: bool,
@@ -73,6 +85,24 @@ impl TableOptions {
         !self.channels.is_empty() || !self.ignored.is_empty()
     }
 
+    /// As if `--stream` had been given.
+    pub fn with_stream(&self, name: &str) -> TableOptions {
+        Self { stream: Some(name.into()), ..self.clone() }
+    }
+
+    fn check_names(&self, channels: &[Channel]) -> Result<()> {
+        let names: Vec<_> = channels.iter().map(|channel| channel.name).collect();
+        let is_among = |names: &[&str], name: &str| names.iter().any(|known| known.eq_ignore_ascii_case(name));
+        let columns = self.columns.iter().filter(|(name, _)| !is_among(&NOT_CHANNELS, name));
+        match columns.chain(&self.units).find(|(name, _)| !is_among(&names, name)) {
+            Some((name, _)) => Err(usage(
+                format!("this pipeline has no channel {name:?}"),
+                format!("name one of: {}", names.join(", ")),
+            )),
+            None => Ok(()),
+        }
+    }
+
     fn lookup<'a>(pairs: &'a [(String, String)], name: &str) -> Option<&'a str> {
         pairs.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
     }
@@ -84,6 +114,9 @@ pub enum Item<'a> {
     BadRow(String),
 }
 
+/// Takes an item, with its line number and its text.
+type Take<'a> = dyn FnMut(i64, &[u8], Item) -> Result<()> + 'a;
+
 pub struct Files<'a> {
     pub paths: &'a [PathBuf],
     pub channels: &'static [Channel],
@@ -91,17 +124,13 @@ pub struct Files<'a> {
 }
 
 impl Files<'_> {
-    /// Gives `take` each line that holds something, and returns what had to be assumed.
+    /// Gives `take` each line, or entry of a JSON document, that holds something. Returns what had to be assumed.
     pub fn read(&self, mut take: impl FnMut(Origin, &[u8], Item) -> Result<()>) -> Result<BTreeSet<String>> {
-        let names: Vec<_> = self.channels.iter().map(|channel| channel.name).collect();
-        let is_among = |names: &[&str], name: &str| names.iter().any(|known| known.eq_ignore_ascii_case(name));
-        let columns = self.options.columns.iter().filter(|(name, _)| !is_among(&["timestamp", "date", "stream"], name));
-        if let Some((name, _)) = columns.chain(&self.options.units).find(|(name, _)| !is_among(&names, name)) {
-            return Err(usage(
-                format!("this pipeline has no channel {name:?}"),
-                format!("name one of: {}", names.join(", ")),
-            ));
-        }
+        self.read_into(&mut take)
+    }
+
+    fn read_into(&self, take: &mut dyn FnMut(Origin, &[u8], Item) -> Result<()>) -> Result<BTreeSet<String>> {
+        self.options.check_names(self.channels)?;
         let size = |path: &PathBuf| {
             path.metadata()
                 .map(|file| file.len())
@@ -110,114 +139,54 @@ impl Files<'_> {
         let total = self.paths.iter().filter(|path| *path != "-").map(size).sum::<Result<u64>>()?;
         let progress = ProgressBar::new(total)
             .with_style(ProgressStyle::with_template("{bar:40} {bytes}/{total_bytes}, {eta} left")?);
-        let mut assumptions = BTreeSet::new();
-        for (source, path) in (0..).zip(self.paths) {
+        let read = |reader: &mut Reader, path: &Path, take: &mut Take| {
             let lines = Lines::open(path, &progress).map_err(|error| usage(error, "check the path"));
-            let read = lines.and_then(|mut lines| {
-                let mut take = |position, line: &[u8], item: Item| take(Origin { source, position }, line, item);
-                if !lines.advance()? {
-                    return Err(usage("it is empty", "check the path"));
+            lines.and_then(|mut lines| reader.read(path, &mut lines, take)).with_context(|| path.display().to_string())
+        };
+
+        let (mut reader, mut weather) = (Reader::new(self.channels, self.options), Weather::default());
+        let (beside, main) = weather::set_apart(self.paths, &reader);
+        reader.is_beside_levels = true;
+        for (source, path) in beside {
+            read(&mut reader, path, &mut |position, line, item| match item {
+                Item::Row(row) => {
+                    weather.add(&row, self.channels);
+                    Ok(())
                 }
-                match lines.line().trim_ascii() {
-                    b"[" | b"{" | [b'[', b'{', ..] => Err(not_messages()),
-                    [b'{', ..] => read_messages(&mut lines, &mut take),
-                    _ => {
-                        let mut take = |lines: &Lines, item: Item| take(lines.number(), lines.line(), item);
-                        self.read_table(path, &mut lines, &mut take)
-                            .map(|table| assumptions.extend(table.assumptions()))
-                    }
-                }
-            });
-            read.with_context(|| path.display().to_string())?;
+                other => take(Origin { source, position }, line, other),
+            })?;
+        }
+        weather.sort();
+        (reader.is_beside_levels, reader.is_only_file) = (false, main.len() == 1);
+        for (source, path) in main {
+            read(&mut reader, path, &mut |position, line, item| {
+                let item = match item {
+                    Item::Row(row) if !weather.is_empty() => Item::Row(weather.join(row)),
+                    other => other,
+                };
+                take(Origin { source, position }, line, item)
+            })?;
         }
         progress.finish_and_clear();
-        Ok(assumptions)
-    }
-
-    fn read_table(
-        &self,
-        path: &Path,
-        lines: &mut Lines,
-        take: &mut impl FnMut(&Lines, Item) -> Result<()>,
-    ) -> Result<Table> {
-        let mut table = self.find_header(lines)?;
-        if !table.names_streams() {
-            let name =
-                path.file_name().and_then(|name| name.to_str()?.split('.').next()).filter(|_| self.paths.len() == 1);
-            let name = self.options.stream.as_deref().or(name).filter(|name| check_name("stream", name).is_ok());
-            table.set_stream(name.ok_or_else(|| usage("it has no `stream` column", "name its stream with --stream"))?);
-        }
-        let (mut any_read, mut failures) = (false, Vec::new());
-        while (any_read || failures.len() < PATIENCE && !table.has_unknown_unit) && lines.advance()? {
-            match table.row(lines.line()) {
-                Ok(None) => {}
-                Ok(Some(row)) => {
-                    any_read = true;
-                    take(lines, Item::Row(row))?;
-                }
-                Err(problem) => {
-                    failures.extend((!any_read).then(|| format!("line {}: {problem}", lines.number())));
-                    take(lines, Item::BadRow(problem))?;
-                }
-            }
-        }
-        match failures.first() {
-            Some(first) if !any_read => Err(usage("none of its first rows can be read", first)),
-            _ => Ok(table),
-        }
-    }
-
-    fn find_header(&self, lines: &mut Lines) -> Result<Table> {
-        let mut failure = usage(
-            "no line near its top is a header with a `timestamp` column",
-            "add a header, or name the column with --column timestamp=HEADING",
-        );
-        for _ in 0..PATIENCE {
-            let line = lines.number();
-            match Table::begin(lines.line(), self.channels, self.options) {
-                Ok(table) => return Ok(table),
-                Err(Mismatch::NoTime) => {}
-                Err(Mismatch::NoChannel(name)) => {
-                    failure = usage(
-                        format!(
-                            "the header on line {line} has no column for `{name}`: {:.300}",
-                            String::from_utf8_lossy(lines.line()).escape_debug().to_string()
-                        ),
-                        format!("name it with --column {name}=HEADING"),
-                    );
-                }
-                Err(Mismatch::Unclear(remedy)) => {
-                    failure = usage(format!("the header on line {line} is unclear"), remedy)
-                }
-            }
-            if !lines.advance()? {
-                break;
-            }
-        }
-        Err(failure)
+        let alone =
+            reader.has_weather_alone.then(|| "there is weather but no `level` (give a gauge's file too)".into());
+        Ok(reader.assumptions.into_iter().chain(weather.assumptions()).chain(alone).collect())
     }
 }
 
-fn not_messages() -> anyhow::Error {
-    usage(
-        "it is JSON, but not messages with `stream` and `readings`, one to a line",
-        "give a table instead, such as a CSV download",
-    )
-}
-
-/// Nothing is taken until a line looks like a message, since the rejections of a key file would quote it.
-fn read_messages(lines: &mut Lines, take: &mut impl FnMut(i64, &[u8], Item) -> Result<()>) -> Result<()> {
-    let mut leading = Vec::new();
-    while memchr::memmem::find(lines.line(), b"\"stream\"").is_none() {
-        leading.push((lines.number(), lines.line().to_vec()));
-        if leading.len() == PATIENCE || !lines.advance()? {
-            return Err(not_messages());
-        }
-    }
-    leading.iter().try_for_each(|(number, line)| take(*number, line, Item::Message))?;
-    take(lines.number(), lines.line(), Item::Message)?;
-    while lines.advance()? {
-        take(lines.number(), lines.line(), Item::Message)?;
-    }
-    Ok(())
+/// Reads one whole file from memory, as [`Files::read`] would read a file of that name. A publisher's error body gives
+/// an error with its message.
+pub fn read_document(
+    name: &str,
+    bytes: &[u8],
+    channels: &'static [Channel],
+    options: &TableOptions,
+    mut take: impl FnMut(Origin, &[u8], Item) -> Result<()>,
+) -> Result<BTreeSet<String>> {
+    options.check_names(channels)?;
+    let (mut reader, mut lines) = (Reader::new(channels, options), Lines::new(Cursor::new(bytes.to_vec()))?);
+    reader
+        .read(Path::new(name), &mut lines, &mut |position, line, item| take(Origin { source: 0, position }, line, item))
+        .with_context(|| name.to_owned())?;
+    Ok(reader.assumptions)
 }

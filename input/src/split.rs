@@ -2,6 +2,14 @@
 
 use std::ops::Range;
 
+use serde_json::value::RawValue;
+
+use crate::cells::{number, refuse_thousands_point};
+
+pub const SEPARATORS: [u8; 4] = *b",;\t|";
+/// As a separator, it stands for any run of white space.
+pub const SPACES: u8 = b' ';
+
 /// The cells of the last line, trimmed and without their quotes.
 pub struct Cells {
     separator: u8,
@@ -10,17 +18,54 @@ pub struct Cells {
     unquoted: Vec<u8>,
     text: String,
     spans: Vec<Range<usize>>,
+    pub decimal_comma: bool,
+    /// A number so far has had a comma for its decimals.
+    pub has_decimal_comma: bool,
 }
 
 impl Cells {
     pub fn new(separator: u8) -> Self {
         let unquoter = csv_core::ReaderBuilder::new().delimiter(separator).build();
-        Self { separator, unquoter, unquoted: Vec::new(), text: String::new(), spans: Vec::new() }
+        Self {
+            separator,
+            unquoter,
+            unquoted: Vec::new(),
+            text: String::new(),
+            spans: Vec::new(),
+            decimal_comma: separator == b';',
+            has_decimal_comma: false,
+        }
+    }
+
+    pub fn separator(&self) -> u8 {
+        self.separator
+    }
+
+    pub fn clear(&mut self) {
+        self.text.clear();
+        self.spans.clear();
+    }
+
+    pub fn push(&mut self, cell: &str) {
+        self.spans.push(self.text.len()..self.text.len() + cell.len());
+        self.text.push_str(cell);
+    }
+
+    /// A string goes without its quotes, and null is empty.
+    pub fn push_json(&mut self, value: Option<&RawValue>) {
+        let json = value.map(RawValue::get).filter(|json| *json != "null").unwrap_or_default();
+        match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+            Some(text) if !text.contains('\\') => self.push(text.trim()),
+            Some(text) => self.push(serde_json::from_str::<String>(json).as_deref().unwrap_or(text).trim()),
+            None => self.push(json),
+        }
     }
 
     pub fn split(&mut self, line: &[u8]) {
-        self.text.clear();
-        self.spans.clear();
+        self.clear();
+        if self.separator == SPACES {
+            return String::from_utf8_lossy(line).split_ascii_whitespace().for_each(|cell| self.push(cell));
+        }
         if memchr::memchr(b'"', line).is_some() {
             return self.split_quoted(line);
         }
@@ -56,6 +101,14 @@ impl Cells {
     /// Empty past the end of the line.
     pub fn get(&self, column: usize) -> &str {
         self.spans.get(column).map_or("", |span| &self.text[span.clone()])
+    }
+
+    /// NaN for a missing value.
+    pub fn number(&self, column: usize) -> Result<f64, String> {
+        if self.has_decimal_comma {
+            refuse_thousands_point(self.get(column))?;
+        }
+        number(self.get(column), self.decimal_comma)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &str> {

@@ -1,7 +1,7 @@
 //! Reads a table of readings, one line at a time, so that a stray quote spoils one row and no more.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use driftline_client::{MAX_MESSAGE_BYTES, check_name};
 use driftline_operators::domain::Channel;
@@ -9,11 +9,13 @@ use driftline_operators::time::Time;
 use jiff::tz::TimeZone;
 
 use super::TableOptions;
-use super::cells::{Times, number, refuse_thousands_point};
-use super::header::{Layout, Mismatch, are_declared};
-use super::split::Cells;
+use super::cells::{Times, is_status};
+use super::formats::{Format, Nature};
+use super::header::{Heading, Layout, Mismatch, are_declared};
+use super::split::{Cells, SEPARATORS};
 
-const SEPARATORS: [u8; 4] = *b",;\t|";
+/// The labels of rows that sum up the others.
+const TOTALS: [&str; 9] = ["total", "totals", "grand_total", "subtotal", "sum", "average", "mean", "min", "max"];
 
 pub struct Row<'a> {
     pub stream: &'a str,
@@ -27,9 +29,10 @@ pub struct Table {
     layout: Layout,
     channels: &'static [Channel],
     times: Times,
-    decimal_comma: bool,
-    /// A number so far has had a comma for its decimals.
-    has_decimal_comma: bool,
+    /// A publisher's, where it is one.
+    pub format: Option<Format>,
+    /// What was assumed of single cells and rows.
+    notes: BTreeSet<String>,
     options: TableOptions,
     is_first_row: bool,
     /// Then no row can be trusted.
@@ -60,31 +63,62 @@ impl Table {
             splitter.split(line);
             let cells = Vec::from_iter(splitter.iter().map(Cow::from));
             let cells = if are_declared(channels) { numbered(cells) } else { cells };
-            match Layout::find(&cells.iter().map(AsRef::as_ref).collect::<Vec<_>>(), channels, options) {
+            match Layout::find(&cells.iter().map(AsRef::as_ref).collect::<Vec<_>>(), channels, options, None) {
                 // With no channel to miss, a header that was not split at all could pass for one time column.
                 Ok(_) if cells.len() == 1 => {}
-                Ok(layout) => {
-                    let zone = options.time_zone.clone().or(layout.states_utc.then_some(TimeZone::UTC));
-                    return Ok(Self {
-                        cells: splitter,
-                        header: line.to_vec(),
-                        layout,
-                        channels,
-                        times: Times::new(zone, options.time_format.clone()),
-                        decimal_comma: options.decimal_comma || separator == b';',
-                        has_decimal_comma: false,
-                        options: options.clone(),
-                        is_first_row: true,
-                        has_unknown_unit: false,
-                        stream: "".into(),
-                        values: Vec::new(),
-                    });
-                }
+                Ok(layout) => return Ok(Self::new(splitter, line, layout, channels, options.clone())),
                 Err(other) if cells.len() > 1 && matches!(mismatch, Mismatch::NoTime) => mismatch = other,
                 Err(_) => {}
             }
         }
         Err(mismatch)
+    }
+
+    /// A table in a publisher's format. `header` is empty where it has none.
+    pub fn published(
+        format: Format,
+        header: &[u8],
+        channels: &'static [Channel],
+        options: &TableOptions,
+    ) -> Result<Self, Mismatch> {
+        let mut options = options.clone();
+        // Those are then meant for another of the files.
+        if header.is_empty() || format.nature.is_weather() {
+            options.columns.clear();
+        }
+        let headings = Vec::from_iter(format.headings.iter().map(String::as_str));
+        let layout = Layout::find(&headings, channels, &options, Some(format.nature))?;
+        let table = Self::new(Cells::new(format.separator), header, layout, channels, options);
+        Ok(Self { is_first_row: !header.is_empty(), format: Some(format), ..table })
+    }
+
+    fn new(
+        mut cells: Cells,
+        header: &[u8],
+        layout: Layout,
+        channels: &'static [Channel],
+        options: TableOptions,
+    ) -> Self {
+        cells.decimal_comma |= options.decimal_comma;
+        let zone = layout.states_utc.then_some(TimeZone::UTC).or(options.time_zone.clone());
+        Self {
+            cells,
+            header: header.to_vec(),
+            layout,
+            channels,
+            times: Times::new(zone, options.time_format.clone()),
+            format: None,
+            notes: BTreeSet::new(),
+            options,
+            is_first_row: true,
+            has_unknown_unit: false,
+            stream: "".into(),
+            values: Vec::new(),
+        }
+    }
+
+    pub fn nature(&self) -> Nature {
+        self.format.as_ref().map_or(Nature::Plain, |format| format.nature)
     }
 
     pub fn cells(&mut self, line: &[u8]) -> &Cells {
@@ -95,8 +129,11 @@ impl Table {
     /// The columns that hold neither the time nor the stream.
     pub fn spare_headings(&mut self) -> Vec<(usize, String)> {
         self.cells.split(&self.header);
-        let headings =
-            numbered(self.cells.iter().map(Cow::from).collect()).into_iter().map(Cow::into_owned).enumerate();
+        let headings = match &self.format {
+            Some(format) => format.headings.iter().map(Cow::from).collect(),
+            None => numbered(self.cells.iter().map(Cow::from).collect()),
+        };
+        let headings = headings.into_iter().map(Cow::into_owned).enumerate();
         headings.filter(|(column, _)| self.layout.is_spare(*column)).collect()
     }
 
@@ -109,12 +146,17 @@ impl Table {
         self.options.stream = Some(stream.into());
     }
 
-    /// `None` for a line with nothing to read: a comment, empty cells, units, or the header again.
+    /// `None` for a line with nothing to read: a comment, empty cells, units, a total, or the header again.
     pub fn row(&mut self, line: &[u8]) -> Result<Option<Row<'_>>, String> {
         if line.len() > MAX_MESSAGE_BYTES {
             return Err(format!("the line is longer than {MAX_MESSAGE_BYTES} bytes"));
         }
-        self.cells.split(line);
+        let mut dialect = self.format.as_mut().map(|format| &mut format.dialect);
+        if let Some(dialect) = &mut dialect {
+            dialect.split(line, &mut self.cells)?;
+        } else {
+            self.cells.split(line);
+        }
         let (cells, filled) = (&self.cells, self.cells.filled());
         if filled == 0 || line == self.header || line.starts_with(b"#") && filled < self.layout.width {
             return Ok(None);
@@ -132,8 +174,21 @@ impl Table {
             return read.map(|()| None);
         }
         let time = match self.layout.date {
-            Some(date) => self.times.parse(&format!("{} {}", cell(date), cell(self.layout.time)))?,
-            None => self.times.parse(cell(self.layout.time))?,
+            Some(date) => Cow::from(format!("{} {}", cell(date), cell(self.layout.time))),
+            None => Cow::from(cell(self.layout.time)),
+        };
+        let time = match &mut dialect {
+            Some(dialect) => dialect.time(&time, cells, &mut self.times),
+            None => self.times.parse(&time),
+        };
+        let time = match time {
+            Ok(time) => time,
+            Err(problem) => {
+                let label = Heading::parse(cells.iter().find(|cell| !cell.is_empty()).unwrap_or_default()).name;
+                let total = TOTALS.iter().find(|total| **total == label).ok_or(problem)?;
+                self.notes.insert(format!("a row labelled `{total}` holds no reading"));
+                return Ok(None);
+            }
         };
         let named = self.layout.stream.map(cell).filter(|stream| !stream.is_empty());
         let stream =
@@ -146,13 +201,18 @@ impl Table {
         }
         self.values.clear();
         let mut numbers = self.layout.channels.iter().flatten().map(|(column, _)| cell(*column));
-        self.has_decimal_comma |= self.decimal_comma && numbers.any(|cell| cell.rfind(',') > cell.rfind('.'));
+        self.cells.has_decimal_comma |= cells.decimal_comma && numbers.any(|cell| cell.rfind(',') > cell.rfind('.'));
+        let cells = &self.cells;
         for (place, channel) in self.layout.channels.iter().zip(self.channels) {
             let value = place.map_or(Ok(f64::NAN), |(column, scale)| {
-                if self.has_decimal_comma {
-                    refuse_thousands_point(cell(column))?;
+                let value = match &dialect {
+                    Some(dialect) => dialect.value(cells, column)?,
+                    None => cells.number(column)?,
+                };
+                if value.is_nan() && is_status(cells.get(column)) {
+                    self.notes.insert(format!("{:?} is a missing value", cells.get(column)));
                 }
-                number(cell(column), self.decimal_comma).map(|value| value * scale)
+                Ok::<_, String>(value * scale)
             });
             let value = value.and_then(|value| if value.is_infinite() { Err("too large".into()) } else { Ok(value) });
             self.values.push(value.map_err(|problem| format!("`{}`: {problem}", channel.name))?);
@@ -162,7 +222,9 @@ impl Table {
 
     /// What the file did not say.
     pub fn assumptions(self) -> impl Iterator<Item = String> {
-        self.layout.assumptions.into_iter().chain(self.times.assumed_utc.then(|| "times are UTC (--time-zone)".into()))
+        let zone = self.times.assumed_utc.then(|| "times are UTC (--time-zone)".into());
+        let of_format = self.format.into_iter().flat_map(|format| format.assumptions);
+        self.layout.assumptions.into_iter().chain(zone).chain(self.notes).chain(of_format)
     }
 }
 
@@ -189,6 +251,7 @@ mod tests {
             ("\"Date\",\"Time (GMT)\",\"Water Level (cm)\",note", "\"1970-01-01\",\"00:01\",\"150\",\"calm, clear\""),
             ("Date Time, waterLevel, Sigma", "1970-01-01 00:01, 1.5"),
             ("time|level_mm", "1970-01-01T00:01Z|1500"),
+            ("time,level（cm）", "1970-01-01T00:01Z,１５０"),
         ];
         for (header, row) in cases {
             assert_eq!(read(header, row.as_bytes()), Ok(Some(("a".into(), 60_000_000, 1.5))), "{header}");
@@ -209,7 +272,13 @@ mod tests {
 
     #[test]
     fn unclear_headers_and_rows_are_refused() {
-        for header in ["time,sea_level,river_level", "time,level (fathoms)", "Time (LST),level", "time,height"] {
+        for header in [
+            "time,sea_level,river_level",
+            "time,level (fathoms)",
+            "Time (LST),level",
+            "Time (UTC+1),level",
+            "time,height",
+        ] {
             assert_eq!(read(header, b""), Err("no header".into()), "{header}");
         }
         for row in ["a,1970-01-01T00:01Z,1,5", "\u{7},1970-01-01T00:01Z,1", "a,,1", "a,1970-01-01T00:01Z,high"] {

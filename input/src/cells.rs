@@ -246,15 +246,12 @@ pub fn number(cell: &str, decimal_comma: bool) -> Result<f64, String> {
     finite(&plain).ok_or_else(|| format!("{cell:?} is not a number; leave the cell empty if the value is missing"))
 }
 
-/// For a file that marks its decimals with commas, where `1.143` is seldom a little over one.
-pub fn refuse_thousands_point(cell: &str) -> Result<(), String> {
+/// Such as `1.143`, which is seldom a little over one where commas mark decimals.
+pub fn may_have_thousands_point(cell: &str) -> bool {
     let is_digits = |text: &str| text.bytes().all(|digit| digit.is_ascii_digit());
     let size = cell.trim_matches(['-', '\u{2212}', '(', ')']);
     let groups = size.split_once('.').filter(|(high, low)| is_digits(high) && is_digits(low));
-    if groups.is_some_and(|(high, low)| (1..=3).contains(&high.len()) && !high.starts_with('0') && low.len() == 3) {
-        return Err(format!("the point in {cell:?} could mark decimals or thousands; save numbers without it"));
-    }
-    Ok(())
+    groups.is_some_and(|(high, low)| (1..=3).contains(&high.len()) && !high.starts_with('0') && low.len() == 3)
 }
 
 /// What to multiply by to get from one unit to the other. A channel that has no unit takes any.

@@ -7,6 +7,7 @@ mod documents;
 mod formats;
 mod header;
 mod lines;
+mod names;
 mod order;
 mod reader;
 pub mod records;

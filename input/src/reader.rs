@@ -276,6 +276,10 @@ impl<'a> Reader<'a> {
             let text = format!("{:.300}", String::from_utf8_lossy(lines.line()));
             match plain {
                 Ok(table) => return Ok(table),
+                Err(Mismatch::NoTime) if text.starts_with('{') => {
+                    let problem = format!("line {line} seems to be JSON, but other text stands above it");
+                    failure = usage(problem, "remove that text");
+                }
                 Err(Mismatch::NoTime) => {}
                 Err(Mismatch::NoChannel(name)) => {
                     failure = usage(

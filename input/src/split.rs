@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_json::value::RawValue;
 
-use crate::cells::{number, refuse_thousands_point};
+use crate::cells::{may_have_thousands_point, number};
 
 pub const SEPARATORS: [u8; 4] = *b",;\t|";
 /// As a separator, it stands for any run of white space.
@@ -19,8 +19,17 @@ pub struct Cells {
     text: String,
     spans: Vec<Range<usize>>,
     pub decimal_comma: bool,
-    /// A number so far has had a comma for its decimals.
-    pub has_decimal_comma: bool,
+    decimals: Decimals,
+}
+
+/// What the numbers so far have shown, in a table that may have decimal commas.
+#[derive(PartialEq)]
+enum Decimals {
+    Unknown,
+    /// Every point has been like that in this number.
+    InDoubt(String),
+    Point,
+    Comma,
 }
 
 impl Cells {
@@ -33,7 +42,7 @@ impl Cells {
             text: String::new(),
             spans: Vec::new(),
             decimal_comma: separator == b';',
-            has_decimal_comma: false,
+            decimals: Decimals::Unknown,
         }
     }
 
@@ -103,12 +112,37 @@ impl Cells {
         self.spans.get(column).map_or("", |span| &self.text[span.clone()])
     }
 
+    /// Call it for each row, before `number`.
+    pub fn learn_decimals(&mut self) {
+        if !self.decimal_comma || self.decimals == Decimals::Comma {
+            return;
+        }
+        let has_comma = |cell: &str| cell.rfind(',') > cell.rfind('.') && number(cell, true).is_ok();
+        if self.text.contains(',') && self.iter().any(has_comma) {
+            self.decimals = Decimals::Comma;
+        } else if self.decimals != Decimals::Point {
+            let pointed = || self.iter().filter(|cell| cell.contains('.') && cell.parse::<f64>().is_ok());
+            if pointed().any(|cell| !may_have_thousands_point(cell)) {
+                self.decimals = Decimals::Point;
+            } else if self.decimals == Decimals::Unknown {
+                let first = pointed().next().map(String::from);
+                self.decimals = first.map_or(Decimals::Unknown, Decimals::InDoubt);
+            }
+        }
+    }
+
+    pub fn assumption(&self) -> Option<String> {
+        let Decimals::InDoubt(cell) = &self.decimals else { return None };
+        Some(format!("the point in {cell:?} marks decimals (if it marks thousands, save numbers without it)"))
+    }
+
     /// NaN for a missing value.
     pub fn number(&self, column: usize) -> Result<f64, String> {
-        if self.has_decimal_comma {
-            refuse_thousands_point(self.get(column))?;
+        let cell = self.get(column);
+        if matches!(self.decimals, Decimals::Comma) && may_have_thousands_point(cell) {
+            return Err(format!("the point in {cell:?} could mark decimals or thousands; save numbers without it"));
         }
-        number(self.get(column), self.decimal_comma)
+        number(cell, self.decimal_comma)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &str> {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use driftline_client::{MAX_MESSAGE_BYTES, check_name};
+use driftline_client::MAX_MESSAGE_BYTES;
 use driftline_operators::domain::Channel;
 use driftline_operators::time::Time;
 use jiff::tz::TimeZone;
@@ -12,6 +12,7 @@ use super::TableOptions;
 use super::cells::{Times, is_status};
 use super::formats::{Format, Nature};
 use super::header::{Heading, Layout, Mismatch, are_declared};
+use super::names::Names;
 use super::split::{Cells, SEPARATORS};
 
 /// The labels of rows that sum up the others.
@@ -37,6 +38,7 @@ pub struct Table {
     is_first_row: bool,
     /// Then no row can be trusted.
     pub has_unknown_unit: bool,
+    names: Names,
     /// That of the last row.
     stream: String,
     values: Vec<f64>,
@@ -89,7 +91,7 @@ impl Table {
         let headings = Vec::from_iter(format.headings.iter().map(String::as_str));
         let layout = Layout::find(&headings, channels, &options, Some(format.nature))?;
         let table = Self::new(Cells::new(format.separator), header, layout, channels, options);
-        Ok(Self { is_first_row: !header.is_empty(), format: Some(format), ..table })
+        Ok(Self { is_first_row: !header.is_empty(), format: Some(format), names: Names::unremembered(), ..table })
     }
 
     fn new(
@@ -112,6 +114,7 @@ impl Table {
             options,
             is_first_row: true,
             has_unknown_unit: false,
+            names: Names::default(),
             stream: "".into(),
             values: Vec::new(),
         }
@@ -157,6 +160,7 @@ impl Table {
         } else {
             self.cells.split(line);
         }
+        self.cells.learn_decimals();
         let (cells, filled) = (&self.cells, self.cells.filled());
         if filled == 0 || line == self.header || line.starts_with(b"#") && filled < self.layout.width {
             return Ok(None);
@@ -194,15 +198,10 @@ impl Table {
         let stream =
             named.or(self.options.stream.as_deref()).ok_or("it names no stream; fill that in, or give --stream")?;
         if *stream != *self.stream {
-            if stream.contains(char::REPLACEMENT_CHARACTER) {
-                return Err("the stream's name is not UTF-8; save the file as UTF-8".into());
-            }
-            check_name("stream", stream).map_err(|error| error.to_string())?.clone_into(&mut self.stream);
+            self.names.check(stream)?;
+            stream.clone_into(&mut self.stream);
         }
         self.values.clear();
-        let mut numbers = self.layout.channels.iter().flatten().map(|(column, _)| cell(*column));
-        self.cells.has_decimal_comma |= cells.decimal_comma && numbers.any(|cell| cell.rfind(',') > cell.rfind('.'));
-        let cells = &self.cells;
         for (place, channel) in self.layout.channels.iter().zip(self.channels) {
             let value = place.map_or(Ok(f64::NAN), |(column, scale)| {
                 let value = match &dialect {
@@ -223,8 +222,9 @@ impl Table {
     /// What the file did not say.
     pub fn assumptions(self) -> impl Iterator<Item = String> {
         let zone = self.times.assumed_utc.then(|| "times are UTC (--time-zone)".into());
+        let doubts = self.cells.assumption().into_iter().chain(self.names.assumption);
         let of_format = self.format.into_iter().flat_map(|format| format.assumptions);
-        self.layout.assumptions.into_iter().chain(zone).chain(self.notes).chain(of_format)
+        self.layout.assumptions.into_iter().chain(zone).chain(self.notes).chain(of_format).chain(doubts)
     }
 }
 

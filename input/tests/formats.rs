@@ -326,6 +326,17 @@ const SAMPLES: &[Sample] = &[
         assumed: &["\"Bad\" is a missing value", "`total`"],
         ..GAUGE
     },
+    Sample {
+        text: "stream;time;level (m)\npier;2021-03-04T00:00Z;1.250\nquay;2021-03-04T00:00Z;2\nPIER.;2021-03-04T00:06Z;3\n",
+        rows: &["pier 2021-03-04T00:00:00Z 1.25", "quay 2021-03-04T00:00:00Z 2", "PIER. 2021-03-04T00:06:00Z 3"],
+        assumed: &["\"pier\" and \"PIER.\" are two streams", "\"1.250\" marks decimals"],
+        ..GAUGE
+    },
+    Sample {
+        text: "time;level (m)\n2021-03-04T00:00Z;1.250\n2021-03-04T00:06Z;0.125\n",
+        rows: &["a 2021-03-04T00:00:00Z 1.25", "a 2021-03-04T00:06:00Z 0.125"],
+        ..GAUGE
+    },
 ];
 
 #[test]
@@ -351,6 +362,9 @@ fn what_holds_no_readings_is_refused_with_its_cause() {
         (TIDE, r#"{"metadata":{"id":"1"},"data":[{"t":"2021-03-04 00:00","v":"2"#, "cut short"),
         (TIDE, "Date,Time (LST/LDT),Preliminary (m),Verified (m)\n2021/03/04,00:00,1,1", "--time-zone"),
         (TIDE, r#"{"now":1,"aircraft":[]}"#, "from readsb, and holds no `level`"),
+        (TIDE, "time;level (mm);latitude\n2021-03-04T00:00Z;1.250;50,5", "decimals or thousands"),
+        (TIDE, "// A note\n{\"stream\": \"a\"}", "line 2 seems to be JSON"),
+        (FLIGHT, r#"{"now":null,"aircraft":[]}"#, "its time is missing"),
         (FLIGHT, r#"{"status":404,"error":"Not Found"}"#, "error: Not Found"),
         (FLIGHT, "{\n\"stream\": \"a\"\n}", "one to a line"),
         (

@@ -16,6 +16,7 @@ mod uhslc;
 
 use anyhow::Result;
 use driftline_operators::time::Time;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::TableOptions;
@@ -181,6 +182,9 @@ pub fn of_document<'a>(document: &Document<'a>) -> Result<Listing<'a>, Refusal> 
     let listing = coops_json::of_document(document)
         .or_else(|| readsb::of_document(document).or_else(|| opensky::of_document(document)).map(Ok));
     listing.unwrap_or_else(|| {
+        if ["aircraft", "trace", "states"].iter().any(|key| document.get::<Vec<IgnoredAny>>(key).is_some()) {
+            return Err(Refusal::Broken("it lists aircraft, but its time is missing or is no number".into()));
+        }
         let error = document.get::<Value>("error").unwrap_or_default();
         let message = error["message"].as_str().or(error.as_str());
         Err(message.map_or(Refusal::Unknown, |message| Refusal::Complaint(error_message(message))))

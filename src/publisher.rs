@@ -1,13 +1,19 @@
-//! Turns rows into messages: batches each stream's readings, and keeps its chain.
+//! Turns rows into messages: batches each stream's readings, keeps its chain, and sends them.
 
 use std::collections::BTreeMap;
+use std::io::{BufWriter, StdoutLock, Write};
 use std::sync::Arc;
 
 use anyhow::Result;
-use driftline_client::{Chain, SecretKey};
+use driftline_client::{Chain, Decoder, SecretKey};
 use driftline_operators::domain::Channel;
 use driftline_operators::time::{Time, timestamp};
 use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde_json::{Map, Value};
+
+use crate::config::Kafka;
+use crate::failure::of_stdout;
+use crate::kafka::{Catalogue, Outbox};
 
 pub struct Signer {
     pub key: SecretKey,
@@ -54,6 +60,15 @@ impl Publisher {
         Self { signer, channels, batch, chains: BTreeMap::new(), waiting: BTreeMap::new() }
     }
 
+    pub fn channels(&self) -> &'static [Channel] {
+        self.channels
+    }
+
+    /// The stream's next message, if it has one, begins another.
+    pub fn end_chain(&mut self, stream: &str) {
+        self.chains.remove(stream);
+    }
+
     /// Gives a message once the stream has a whole batch.
     pub fn push(&mut self, stream: &str, time: Time, values: &[f64]) -> Result<Option<Message>> {
         let waiting = self.waiting.entry(stream.into()).or_default();
@@ -89,5 +104,57 @@ impl Publisher {
                 .sign_body(key, body)?,
         };
         Ok(Message { stream: stream.into(), bytes, readings })
+    }
+}
+
+/// A line of JSON as it stands and, unless it is signed, the body to sign.
+pub fn open(decoder: &mut Decoder, line: &[u8], channels: &[Channel]) -> Result<(Message, Option<Map<String, Value>>)> {
+    let decoded = decoder.decode(line)?;
+    let readings = decoded.readings(&channels.iter().map(|channel| channel.name).collect::<Vec<_>>())?.times.len();
+    let message = Message { stream: decoded.stream()?.into(), bytes: line.into(), readings };
+    if decoded.seal().is_ok() {
+        return Ok((message, None));
+    }
+    let mut body: Map<_, _> = serde_json::from_slice(line)?;
+    if body.contains_key("signature") {
+        decoded.seal()?;
+    }
+    body.remove("stream");
+    Ok((message, Some(body)))
+}
+
+pub enum Destination {
+    /// With the topic.
+    Kafka(Box<Kafka>, String),
+    Stdout,
+}
+
+impl Destination {
+    pub fn open(&self) -> Result<Way> {
+        let Self::Kafka(kafka, topic) = self else { return Ok(Way::Print(BufWriter::new(std::io::stdout().lock()))) };
+        Catalogue::new(kafka)?.ensure(std::slice::from_ref(topic))?;
+        Ok(Way::Kafka(Outbox::new(kafka)?, topic.clone()))
+    }
+}
+
+pub enum Way {
+    Kafka(Outbox, String),
+    Print(BufWriter<StdoutLock<'static>>),
+}
+
+impl Way {
+    pub fn send(&mut self, stream: &str, bytes: &[u8]) -> Result<()> {
+        match self {
+            Self::Kafka(outbox, topic) => outbox.send(topic, stream, bytes),
+            Self::Print(out) => out.write_all(bytes).and_then(|()| out.write_all(b"\n")).map_err(of_stdout),
+        }
+    }
+
+    /// Waits until all that was sent has arrived.
+    pub fn finish(&mut self) -> Result<()> {
+        match self {
+            Self::Kafka(outbox, _) => outbox.drain(),
+            Self::Print(out) => out.flush().map_err(of_stdout),
+        }
     }
 }

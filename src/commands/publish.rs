@@ -1,17 +1,14 @@
-use std::io::{BufWriter, StdoutLock, Write};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 use driftline_client::{Decoder, check_name};
 use driftline_input::{Files, Item, TableOptions};
-use driftline_operators::domain::Channel;
-use serde_json::{Map, Value};
 
 use crate::config::{Attestation, Config, load_key};
-use crate::failure::{of_stdout, usage};
-use crate::kafka::{Catalogue, Outbox};
-use crate::publisher::{Message, Publisher, Signer};
+use crate::failure::{Usage, usage};
+use crate::follow::{Follow, Target};
+use crate::publisher::{Destination, Message, Publisher, Signer, Way, open};
 
 const BAD_LINES_SHOWN: u64 = 20;
 /// By default. So many fit in a message, whatever their channels are named.
@@ -22,7 +19,7 @@ pub struct Publish {
     #[arg(long, value_name = "NAME")]
     pipeline: String,
     /// Tables of readings, or JSON Lines of messages; gzipped or not; oldest first. - is standard input
-    #[arg(value_name = "FILE", required = true)]
+    #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Who signs, as the key registry names them. Messages that are signed already need none, and go as they are
     #[arg(long, value_name = "NAME")]
@@ -36,7 +33,7 @@ pub struct Publish {
     /// [default: 127.0.0.1:9092]
     #[arg(long, value_name = "HOST:PORT")]
     brokers: Option<String>,
-    /// Readings of one stream under one signature [default: 1 from standard input, up to 100 from files]
+    /// Readings of one stream under one signature [default: 1 from standard input, up to 100 otherwise]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=2000))]
     batch: Option<u16>,
     /// Send at most this many readings a second
@@ -46,12 +43,9 @@ pub struct Publish {
     #[arg(long)]
     print: bool,
     #[command(flatten)]
+    follow: Follow,
+    #[command(flatten)]
     tables: TableOptions,
-}
-
-enum Way {
-    Kafka(Outbox, String),
-    Print(BufWriter<StdoutLock<'static>>),
 }
 
 struct Sender {
@@ -71,18 +65,12 @@ impl Sender {
             std::thread::sleep(early);
         }
         (self.messages, self.readings) = (self.messages + 1, self.readings + message.readings as u64);
-        match &mut self.way {
-            Way::Kafka(outbox, topic) => outbox.send(topic, &message.stream, &message.bytes),
-            Way::Print(out) => out.write_all(&message.bytes).and_then(|()| out.write_all(b"\n")).map_err(of_stdout),
-        }
+        self.way.send(&message.stream, &message.bytes)
     }
+}
 
-    fn finish(&mut self) -> Result<()> {
-        match &mut self.way {
-            Way::Kafka(outbox, _) => outbox.drain(),
-            Way::Print(out) => out.flush().map_err(of_stdout),
-        }
-    }
+fn unsigned() -> anyhow::Error {
+    usage("this pipeline takes only signed messages", "give --actor, and make its key with `driftline keygen`")
 }
 
 impl Publish {
@@ -90,21 +78,27 @@ impl Publish {
         let mut config = Config::for_pipeline(self.config.as_deref(), &self.pipeline)?;
         config.kafka.brokers = self.brokers.clone().unwrap_or(config.kafka.brokers);
         let signer = self.signer(&config)?;
-        super::columns::declare(&mut config, &self.pipeline, &self.files, &self.tables)?;
+        if !self.files.is_empty() {
+            super::columns::declare(&mut config, &self.pipeline, &self.files, &self.tables)?;
+        }
         let channels = config.domain_of(&self.pipeline)?.1.profile().channels;
         let can_seal = signer.is_some() || config.pipelines[&self.pipeline].attestation == Attestation::None;
-        let from_files = (VALUES_IN_A_MESSAGE / channels.len()).min(100) as u16;
-        let batch = self.batch.unwrap_or(if self.files.iter().any(|file| file == "-") { 1 } else { from_files });
+        let usual = (VALUES_IN_A_MESSAGE / channels.len()).min(100) as u16;
+        if self.files.is_empty() {
+            if !can_seal && !self.follow.signed_only {
+                return Err(unsigned());
+            }
+            let (kind, audience) = (config.kind_of(&self.pipeline), config.audience(&self.pipeline));
+            let target = Target { pipeline: &self.pipeline, kind, audience, tables: &self.tables };
+            // A live source's batch goes as it is at the end of each poll. One that was too large could never go.
+            let publisher = Publisher::new(signer, channels, self.batch.unwrap_or(usual).min(usual).into());
+            return self.follow.run(&target, publisher, self.destination(&config));
+        }
+        let batch = self.batch.unwrap_or(if self.files.iter().any(|file| file == "-") { 1 } else { usual });
         let (mut publisher, mut sender) = (Publisher::new(signer, channels, batch.into()), self.sender(&config)?);
 
         let (mut decoder, mut bad_lines) = (Decoder::default(), 0);
         let read = Files { paths: &self.files, channels, options: &self.tables }.read(|origin, line, item| {
-            let unsigned = || {
-                usage(
-                    "this pipeline takes only signed messages",
-                    "give --actor, and make its key with `driftline keygen`",
-                )
-            };
             let message = match item {
                 Item::BadRow(problem) => Err(anyhow::Error::msg(problem)),
                 Item::Row(_) if !can_seal => return Err(unsigned()),
@@ -132,7 +126,7 @@ impl Publish {
         let sent = publisher
             .flush()
             .and_then(|rest| rest.into_iter().try_for_each(|message| sender.send(message)))
-            .and_then(|()| sender.finish());
+            .and_then(|()| sender.way.finish());
         read?.iter().for_each(|assumption| eprintln!("Assumed: {assumption}"));
         sent?;
         let done = if let Way::Kafka(_, topic) = &sender.way { format!("Sent to {topic}") } else { "Printed".into() };
@@ -154,32 +148,18 @@ impl Publish {
         Ok(Some(Signer { key, actor, audience: config.audience(&self.pipeline) }))
     }
 
+    fn destination(&self, config: &Config) -> Destination {
+        if self.print {
+            return Destination::Stdout;
+        }
+        Destination::Kafka(Box::new(config.kafka.clone()), config.input_topic(&self.pipeline))
+    }
+
     fn sender(&self, config: &Config) -> Result<Sender> {
-        let way = if self.print {
-            Way::Print(BufWriter::new(std::io::stdout().lock()))
-        } else {
-            let topic = config.input_topic(&self.pipeline);
-            Catalogue::new(&config.kafka)?
-                .ensure(std::slice::from_ref(&topic))
-                .map_err(|error| anyhow!("{error:#}\n  help: see --brokers; nothing was sent"))?;
-            Way::Kafka(Outbox::new(&config.kafka)?, topic)
-        };
+        let way = self.destination(config).open().map_err(|error| match error.is::<Usage>() {
+            true => error,
+            false => anyhow!("{error:#}\n  help: see --brokers; nothing was sent"),
+        })?;
         Ok(Sender { way, rate: self.rate, began: Instant::now(), messages: 0, readings: 0 })
     }
-}
-
-/// A line of JSON as it stands and, unless it is signed, the body to sign.
-fn open(decoder: &mut Decoder, line: &[u8], channels: &[Channel]) -> Result<(Message, Option<Map<String, Value>>)> {
-    let decoded = decoder.decode(line)?;
-    let readings = decoded.readings(&channels.iter().map(|channel| channel.name).collect::<Vec<_>>())?.times.len();
-    let message = Message { stream: decoded.stream()?.into(), bytes: line.into(), readings };
-    if decoded.seal().is_ok() {
-        return Ok((message, None));
-    }
-    let mut body: Map<_, _> = serde_json::from_slice(line)?;
-    if body.contains_key("signature") {
-        decoded.seal()?;
-    }
-    body.remove("stream");
-    Ok((message, Some(body)))
 }

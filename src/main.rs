@@ -9,6 +9,7 @@ mod dashboard;
 mod engine;
 mod failure;
 mod forward;
+mod follow;
 mod http;
 mod kafka;
 mod lineage;

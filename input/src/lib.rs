@@ -4,6 +4,7 @@
 mod cells;
 mod discover;
 mod documents;
+mod fields;
 mod formats;
 mod header;
 mod lines;
@@ -28,6 +29,7 @@ use jiff::tz::TimeZone;
 
 pub use self::cells::scale;
 pub use self::discover::Discovery;
+pub use self::fields::Fields;
 use self::lines::Lines;
 use self::reader::Reader;
 pub use self::table::Row;

@@ -11,10 +11,10 @@ const HEADING: &[u8] = b"driftline outbox 1\n";
 const CHECKSUM_DIGITS: usize = 16;
 
 /// Where a line is in the file.
-pub(crate) type Span = Range<u64>;
+pub type Span = Range<u64>;
 
 /// A line is a checksum, a space, a letter for its kind, and its text.
-pub(crate) fn line(kind: u8, text: &[u8]) -> Vec<u8> {
+pub fn line(kind: u8, text: &[u8]) -> Vec<u8> {
     let mut line = [&[b' '; CHECKSUM_DIGITS + 1][..], &[kind], text, b"\n"].concat();
     let checksum = checksum(&line[CHECKSUM_DIGITS..]);
     line[..CHECKSUM_DIGITS].copy_from_slice(checksum.as_bytes());
@@ -22,7 +22,7 @@ pub(crate) fn line(kind: u8, text: &[u8]) -> Vec<u8> {
 }
 
 /// A line's kind and text, if it is whole.
-pub(crate) fn parse(line: &[u8]) -> Option<(u8, &[u8])> {
+pub fn parse(line: &[u8]) -> Option<(u8, &[u8])> {
     match line.split_at_checked(CHECKSUM_DIGITS)? {
         (digits, rest @ [b' ', kind, text @ .., b'\n']) if digits == checksum(rest).as_bytes() => Some((*kind, text)),
         _ => None,
@@ -33,7 +33,7 @@ fn checksum(bytes: &[u8]) -> String {
     const_hex::encode(&Sha256::digest(bytes)[..CHECKSUM_DIGITS / 2])
 }
 
-pub(crate) fn damaged(at: u64) -> io::Error {
+pub fn damaged(at: u64) -> io::Error {
     let remedy = "move the outbox aside, and new chains will begin";
     io::Error::new(io::ErrorKind::InvalidData, format!("its journal is damaged at byte {at}; {remedy}"))
 }
@@ -48,7 +48,7 @@ pub(crate) fn private_file() -> std::fs::OpenOptions {
 }
 
 /// A new name survives a power cut only once its folder has been synced.
-pub(crate) fn sync_name(path: &Path) -> io::Result<()> {
+pub fn sync_name(path: &Path) -> io::Result<()> {
     match std::path::absolute(path)?.parent() {
         Some(folder) if cfg!(unix) => File::open(folder)?.sync_all(),
         _ => Ok(()),
@@ -56,7 +56,7 @@ pub(crate) fn sync_name(path: &Path) -> io::Result<()> {
 }
 
 #[derive(Debug)]
-pub(crate) struct Journal {
+pub struct Journal {
     path: PathBuf,
     file: File,
     length: u64,
@@ -66,7 +66,7 @@ pub(crate) struct Journal {
 
 impl Journal {
     /// Gives each line to `replay`, which returns `None` if it makes no sense. A new journal begins with `first_line`.
-    pub(crate) fn open(
+    pub fn open(
         path: PathBuf,
         first_line: &[u8],
         mut replay: impl FnMut(u8, &[u8], Span) -> Option<()>,
@@ -111,12 +111,12 @@ impl Journal {
         Ok(())
     }
 
-    pub(crate) fn length(&self) -> u64 {
+    pub fn length(&self) -> u64 {
         self.length
     }
 
     /// The line is on disk when this returns.
-    pub(crate) fn append(&mut self, line: &[u8]) -> io::Result<Span> {
+    pub fn append(&mut self, line: &[u8]) -> io::Result<Span> {
         self.settle()?;
         self.file.seek(SeekFrom::Start(self.length))?;
         if let Err(error) = self.file.write_all(line).and_then(|()| self.file.sync_data()) {
@@ -128,14 +128,14 @@ impl Journal {
         Ok(start..self.length)
     }
 
-    pub(crate) fn read(&self, span: &Span) -> io::Result<Vec<u8>> {
+    pub fn read(&self, span: &Span) -> io::Result<Vec<u8>> {
         let (mut file, mut line) = (&self.file, vec![0; (span.end - span.start) as usize]);
         file.seek(SeekFrom::Start(span.start))?;
         file.read_exact(&mut line).map(|()| line)
     }
 
     /// Replaces the file with the `new` lines and then those that are `kept`, whose spans it moves.
-    pub(crate) fn rewrite(&mut self, new: impl Iterator<Item = Vec<u8>>, kept: Vec<&mut Span>) -> io::Result<()> {
+    pub fn rewrite(&mut self, new: impl Iterator<Item = Vec<u8>>, kept: Vec<&mut Span>) -> io::Result<()> {
         let (file, length) = write_whole(&self.path, new.map(Ok).chain(kept.iter().map(|span| self.read(span))))?;
         (self.file, self.length, self.in_doubt) = (file, length, true);
         let mut end = length;

@@ -19,7 +19,9 @@
 
 mod canonical;
 mod event;
-mod journal;
+/// For `driftline publish`, which keeps its place in a live source in one.
+#[doc(hidden)]
+pub mod journal;
 mod json;
 mod keys;
 mod message;

@@ -2,19 +2,19 @@
 //!
 //! General parsers lose what signing needs to see: repeated keys, and whether a large number was an integer.
 
-use crate::{FormatError, MAX_MESSAGE_BYTES, MAX_NESTING, malformed};
+use crate::{FormatError, MAX_NESTING, check_size, malformed};
 
 /// Past this, different integers share a double, and would share a signature.
 pub(crate) const LARGEST_INTEGER: u64 = 1 << 53;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub enum Kind {
     Null,
     Boolean,
     Number,
     /// A string without escapes, whose span is in the source.
     Text,
-    /// A string that had escapes, whose span is in [`Tape::unescaped`].
+    /// A string that had escapes, whose span is in the tape's `unescaped`.
     EscapedText,
     Array,
     Object,
@@ -44,18 +44,20 @@ fn lead(key: &[u8]) -> u32 {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Tape {
+pub struct Tape {
     nodes: Vec<Node>,
     unescaped: String,
+    takes_any_integer: bool,
 }
 
 impl Tape {
-    pub(crate) fn parse<'a>(&'a mut self, bytes: &'a [u8]) -> Result<Document<'a>, FormatError> {
-        if bytes.len() > MAX_MESSAGE_BYTES {
-            let problem =
-                format!("{} bytes, over the limit of {MAX_MESSAGE_BYTES}; send fewer readings at once", bytes.len());
-            return Err(FormatError::TooLarge(problem));
-        }
+    /// For JSON that is hashed as it stands, where integers past 2^53 cannot come to share a signature.
+    pub fn for_exact_bytes() -> Self {
+        Self { takes_any_integer: true, ..Self::default() }
+    }
+
+    pub fn parse<'a>(&'a mut self, bytes: &'a [u8]) -> Result<Document<'a>, FormatError> {
+        check_size(bytes)?;
         let source = std::str::from_utf8(bytes).or_else(|error| malformed(format!("not UTF-8 JSON: {error}")))?;
         self.nodes.clear();
         self.unescaped.clear();
@@ -227,7 +229,11 @@ impl Parser<'_> {
             self.digits()?;
         }
         let digits = &self.source[magnitude..integer_end];
-        if self.at == integer_end && digits.len() > 15 && !digits.parse().is_ok_and(|n: u64| n <= LARGEST_INTEGER) {
+        if self.at == integer_end
+            && digits.len() > 15
+            && !self.tape.takes_any_integer
+            && !digits.parse().is_ok_and(|n: u64| n <= LARGEST_INTEGER)
+        {
             return malformed(format!("the integer at byte {start} is past 2^53; send it as a string"));
         }
         self.push(Kind::Number, start, self.at);
@@ -236,11 +242,11 @@ impl Parser<'_> {
 }
 
 /// The position of a value in a [`Document`].
-pub(crate) type Index = u32;
-pub(crate) const ROOT: Index = 0;
+pub type Index = u32;
+pub const ROOT: Index = 0;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Document<'a> {
+pub struct Document<'a> {
     source: &'a str,
     tape: &'a Tape,
 }
@@ -250,12 +256,12 @@ impl<'a> Document<'a> {
         self.tape.nodes[index as usize]
     }
 
-    pub(crate) fn kind(self, index: Index) -> Kind {
+    pub fn kind(self, index: Index) -> Kind {
         self.node(index).kind
     }
 
     /// A string's contents, or any other scalar as it was written.
-    pub(crate) fn text(self, index: Index) -> &'a str {
+    pub fn text(self, index: Index) -> &'a str {
         let (buffer, span) = self.place(index);
         &buffer[span]
     }
@@ -276,7 +282,7 @@ impl<'a> Document<'a> {
 
     /// Whether a key is `name`.
     #[inline]
-    pub(crate) fn is(self, key: Index, name: &str) -> bool {
+    pub fn is(self, key: Index, name: &str) -> bool {
         let Node { start, end, lead: own, .. } = self.node(key);
         (end - start) as usize == name.len() && own == lead(name.as_bytes()) && self.bytes(key) == name.as_bytes()
     }
@@ -289,12 +295,12 @@ impl<'a> Document<'a> {
         (self.kind(index) == Kind::Number).then(|| self.text(index).parse().ok())?
     }
 
-    pub(crate) fn elements(self, array: Index) -> impl Iterator<Item = Index> {
+    pub fn elements(self, array: Index) -> impl Iterator<Item = Index> {
         self.children(array, 0)
     }
 
     /// Where each key of an object is. Its value is the next node.
-    pub(crate) fn keys(self, object: Index) -> impl Iterator<Item = Index> {
+    pub fn keys(self, object: Index) -> impl Iterator<Item = Index> {
         self.children(object, 1)
     }
 

@@ -22,7 +22,10 @@ mod event;
 /// For `driftline publish`, which keeps its place in a live source in one.
 #[doc(hidden)]
 pub mod journal;
-mod json;
+mod header;
+/// For the engine, which reads other JSON with the same parser.
+#[doc(hidden)]
+pub mod json;
 mod keys;
 mod message;
 mod outbox;
@@ -31,6 +34,7 @@ mod verify;
 
 pub use canonical::canonicalize;
 pub use event::Event;
+pub use header::{Header, MAX_HEADER_BYTES, SEAL_HEADER};
 pub use keys::{KeyError, PublicKey, SecretKey};
 pub use message::{Decoder, Link, Message, Readings, Rows, Seal, check_name};
 pub use outbox::{Outbox, OutboxError, Pending, Sender};
@@ -44,6 +48,8 @@ pub type Digest = [u8; 32];
 pub const VERSION: u64 = 1;
 /// What precedes `leaf_hash` in the signed bytes, so that the signature is good for nothing else.
 pub const MESSAGE_TAG: &[u8] = b"driftline/v1/message";
+/// The same for a value that is attested by a [`Header`].
+pub const VALUE_TAG: &[u8] = b"driftline/v1/value";
 
 /// Kafka's default limit, with room for its own framing.
 pub const MAX_MESSAGE_BYTES: usize = 1_000_000;
@@ -59,6 +65,17 @@ pub enum FormatError {
     Malformed(String),
     #[error("{0}")]
     TooLarge(String),
+}
+
+/// Refuses a message that is over [`MAX_MESSAGE_BYTES`].
+#[inline]
+pub fn check_size(bytes: &[u8]) -> Result<(), FormatError> {
+    if bytes.len() > MAX_MESSAGE_BYTES {
+        let problem =
+            format!("{} bytes, over the limit of {MAX_MESSAGE_BYTES}; send fewer readings at once", bytes.len());
+        return Err(FormatError::TooLarge(problem));
+    }
+    Ok(())
 }
 
 fn malformed<T>(problem: impl Into<String>) -> Result<T, FormatError> {

@@ -49,11 +49,13 @@ pub struct Seal<'a> {
     pub actor_id: &'a str,
     pub link: Link,
     pub signature: [u8; 64],
+    /// What precedes `leaf_hash` in the signed bytes.
+    pub tag: &'static [u8],
 }
 
 impl Seal<'_> {
     pub fn claim<'key>(&self, key: &'key PublicKey) -> Claim<'key> {
-        Claim::new(key, MESSAGE_TAG, &self.link.leaf_hash, &self.signature)
+        Claim::new(key, self.tag, &self.link.leaf_hash, &self.signature)
     }
 }
 
@@ -134,6 +136,7 @@ impl<'a> Message<'a> {
             actor_id: self.name("actor_id")?,
             link: Link { chain, seq, prev_hash: self.hex("prev_hash")?, leaf_hash: self.hex("leaf_hash")? },
             signature: self.hex("signature")?,
+            tag: MESSAGE_TAG,
         })
     }
 

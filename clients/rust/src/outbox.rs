@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use crate::journal::{self, Journal, Span};
-use crate::{Chain, Decoder, Digest, FormatError, MAX_MESSAGE_BYTES, SecretKey, check_name};
+use crate::{Chain, Decoder, Digest, FormatError, Header, MAX_MESSAGE_BYTES, SecretKey, check_name};
 
 /// A batch may be sent twice, and the engine knows a repeat only among a chain's latest 32 messages, at the least.
 const BATCH_PER_STREAM: usize = 16;
@@ -24,6 +24,8 @@ const PLACE_BYTES: usize = 200;
 const OWNER: u8 = b'O';
 const PLACE: u8 = b'P';
 const MESSAGE: u8 = b'M';
+/// A header, a tab, and its value in hexadecimal.
+const VALUE: u8 = b'V';
 const SENT: u8 = b'S';
 
 #[derive(Debug, thiserror::Error)]
@@ -58,7 +60,21 @@ pub struct Pending {
     pub stream: String,
     /// The Kafka value.
     pub bytes: Vec<u8>,
+    /// For a message from [`Outbox::sign_value`], the Kafka header [`crate::SEAL_HEADER`].
+    pub seal: Option<String>,
     number: u64,
+}
+
+fn message_line(bytes: &[u8], seal: Option<&str>) -> Vec<u8> {
+    match seal {
+        None => journal::line(MESSAGE, bytes),
+        Some(seal) => journal::line(VALUE, format!("{seal}\t{}", const_hex::encode(bytes)).as_bytes()),
+    }
+}
+
+fn split_value(text: &[u8]) -> Option<(&str, Header<'_>, Vec<u8>)> {
+    let (seal, value) = str::from_utf8(text).ok()?.rsplit_once('\t')?;
+    Some((seal, Header::parse(seal.as_bytes()).ok()?, const_hex::decode(value).ok()?))
 }
 
 /// Signs messages into a folder, and hands them out in order until they are acknowledged.
@@ -116,6 +132,10 @@ impl Contents {
                 let message = decoder.decode(text).ok()?;
                 let link = message.seal().ok()?.link;
                 self.push(message.stream().ok()?, (link.chain, link.seq + 1, link.leaf_hash), span);
+            }
+            VALUE => {
+                let (_, Header { stream, seal, .. }, _) = split_value(text)?;
+                self.push(stream, (seal.link.chain, seal.link.seq + 1, seal.link.leaf_hash), span);
             }
             SENT => self.remove(serde_json::from_slice(text).ok().filter(|count| *count <= self.waiting.len())?),
             _ => return None,
@@ -193,23 +213,36 @@ impl Outbox {
 
     /// As [`Chain::sign_body`]. On an error the chain stays where it was.
     pub fn sign_body(&mut self, stream: &str, body: &impl Serialize) -> Result<(), OutboxError> {
-        let Sender { key, actor_id, audience, channels } = &self.sender;
-        let mut chain = Chain::begin(audience, actor_id, stream);
-        if let Some(place) = self.contents.places.get(stream) {
-            (chain.chain, chain.seq, chain.head) = *place;
-        }
+        let (Sender { key, channels, .. }, mut chain) = (&self.sender, self.chain(stream));
         let mut bytes = chain.sign_body(key, body)?;
         // Raw JSON can bring line ends, which can only be whitespace there.
         bytes.iter_mut().filter(|byte| **byte == b'\n').for_each(|byte| *byte = b' ');
         let message = self.decoder.decode(&bytes)?;
         message.readings(&Vec::from_iter(channels.iter().map(String::as_str)))?;
         message.events(|_| true)?;
+        self.keep(stream, &chain, &message_line(&bytes, None))
+    }
 
-        let line = journal::line(MESSAGE, &bytes);
+    /// As [`Chain::sign_value`], on the same chain as the stream's other messages. The value is not looked into.
+    pub fn sign_value(&mut self, stream: &str, value: &[u8]) -> Result<(), OutboxError> {
+        let mut chain = self.chain(stream);
+        let seal = chain.sign_value(&self.sender.key, value)?;
+        self.keep(stream, &chain, &message_line(value, Some(&seal)))
+    }
+
+    fn chain(&self, stream: &str) -> Chain {
+        let mut chain = Chain::begin(&self.sender.audience, &self.sender.actor_id, stream);
+        if let Some(place) = self.contents.places.get(stream) {
+            (chain.chain, chain.seq, chain.head) = *place;
+        }
+        chain
+    }
+
+    fn keep(&mut self, stream: &str, chain: &Chain, line: &[u8]) -> Result<(), OutboxError> {
         if self.contents.bytes + line.len() as u64 > self.limit {
             return Err(OutboxError::Full { folder: self.folder.clone(), limit: self.limit });
         }
-        let span = self.journal.append(&line).map_err(|cause| self.failed(cause))?;
+        let span = self.journal.append(line).map_err(|cause| self.failed(cause))?;
         self.contents.push(stream, (chain.chain, chain.seq, chain.head), span);
         Ok(())
     }
@@ -224,14 +257,20 @@ impl Outbox {
         let (mut batch, mut size, mut counts) = (Vec::new(), 0, HashMap::<String, usize>::default());
         for (number, span) in (self.contents.sent..).zip(&self.contents.waiting).take(BATCH_MESSAGES) {
             let line = self.journal.read(span).map_err(|cause| self.failed(cause))?;
-            let (_, bytes) = journal::parse(&line).ok_or_else(|| self.failed(journal::damaged(span.start)))?;
-            let stream = self.decoder.decode(bytes)?.stream()?.to_owned();
+            let damaged = || OutboxError::File { folder: self.folder.clone(), cause: journal::damaged(span.start) };
+            let (stream, bytes, seal) = match journal::parse(&line).ok_or_else(damaged)? {
+                (VALUE, text) => {
+                    let (seal, header, bytes) = split_value(text).ok_or_else(damaged)?;
+                    (header.stream.to_owned(), bytes, Some(seal.to_owned()))
+                }
+                (_, bytes) => (self.decoder.decode(bytes)?.stream()?.to_owned(), bytes.to_vec(), None),
+            };
             let count = counts.entry(stream.clone()).or_default();
             (*count, size) = (*count + 1, size + bytes.len() as u64);
             if *count > BATCH_PER_STREAM || size > BATCH_BYTES {
                 break;
             }
-            batch.push(Pending { stream, bytes: bytes.into(), number });
+            batch.push(Pending { stream, bytes, seal, number });
         }
         Ok(batch)
     }
@@ -245,7 +284,7 @@ impl Outbox {
         // Numbers can change when an outbox is opened again, so the bytes must match too.
         if let Some(position) = last.number.checked_sub(self.contents.sent)
             && let Some(span) = self.contents.waiting.get(position as usize)
-            && self.journal.read(span)? == journal::line(MESSAGE, &last.bytes)
+            && self.journal.read(span)? == message_line(&last.bytes, last.seal.as_deref())
         {
             let count = position as usize + 1;
             self.journal.append(&journal::line(SENT, count.to_string().as_bytes()))?;

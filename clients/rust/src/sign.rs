@@ -2,7 +2,10 @@
 
 use serde::Serialize;
 
-use crate::{Decoder, Digest, FormatError, MESSAGE_TAG, SecretKey, VERSION, malformed};
+use crate::{
+    Decoder, Digest, FormatError, Header, MESSAGE_TAG, SecretKey, VALUE_TAG, VERSION, check_name, check_size, header,
+    malformed,
+};
 
 /// One actor's messages for one stream. A device that has lost its place begins another.
 #[derive(Clone, Debug, Serialize)]
@@ -67,5 +70,23 @@ impl Chain {
         message.stream().and(message.seal())?;
         (self.seq, self.head) = (self.seq + 1, leaf_hash);
         Ok(bytes)
+    }
+
+    /// Attests a value in any encoding as the next message. Send the result in the header [`crate::SEAL_HEADER`].
+    ///
+    /// On an error the chain stays where it was.
+    pub fn sign_value(&mut self, key: &SecretKey, value: &[u8]) -> Result<String, FormatError> {
+        check_size(value)?;
+        let Self { v, audience, actor_id, stream, chain, seq, head } = &*self;
+        for (field, name) in [("audience", audience), ("actor_id", actor_id), ("stream", stream)] {
+            check_name(field, name)?;
+        }
+        let fields = format!("{v}\t{audience}\t{actor_id}\t{stream}\t{chain}\t{seq}\t{}\t", const_hex::encode(head));
+        let leaf_hash = header::leaf_hash(fields.as_bytes(), value);
+        let signature = const_hex::encode(key.sign(VALUE_TAG, &leaf_hash));
+        let header = format!("{fields}{}\t{signature}", const_hex::encode(leaf_hash));
+        Header::parse(header.as_bytes())?;
+        (self.seq, self.head) = (self.seq + 1, leaf_hash);
+        Ok(header)
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use driftline_client::{Chain, Decoder, Outbox, OutboxError, SecretKey, Sender};
+use driftline_client::{Chain, Decoder, Header, MESSAGE_TAG, Outbox, OutboxError, Seal, SecretKey, Sender};
 use serde_json::{Value, json};
 use tempfile::tempdir;
 
@@ -168,6 +168,52 @@ fn it_signs_the_shared_vectors() {
             assert_eq!(str::from_utf8(&bytes).unwrap(), expected);
         }
     }
+}
+
+#[test]
+fn it_signs_the_shared_values() {
+    let (vectors, key) = (vectors(), SecretKey::from_seed(std::array::from_fn(|index| index as u8)));
+    let text = |name: &str| vectors[name].as_str().unwrap();
+    let mut chain =
+        Chain::begin_at(text("audience"), text("actor_id"), text("stream"), vectors["chain"].as_u64().unwrap());
+    for case in vectors["values"].as_array().unwrap() {
+        let value = const_hex::decode(case["value"].as_str().unwrap()).unwrap();
+        assert_eq!(chain.sign_value(&key, &value).unwrap(), case["header"]);
+    }
+}
+
+#[test]
+fn no_change_to_a_header_or_its_value_goes_unseen() {
+    let key = SecretKey::from_seed([1; 32]);
+    let header = Chain::begin_at("default/tide", "harbour", "pier", 7).sign_value(&key, b"value").unwrap();
+    let holds = |whole: &[u8]| {
+        let (header, value) = whole.split_at(header.len());
+        Header::parse(header).is_ok_and(|it| it.hash_matches(value) && it.seal.claim(&key.public_key()).holds())
+    };
+    let whole = [header.as_bytes(), b"value"].concat();
+    assert!(holds(&whole));
+    for (position, bit) in (0..whole.len()).flat_map(|position| [1, 2, 0x10, 0x80].map(|bit| (position, bit))) {
+        let mut changed = whole.clone();
+        changed[position] ^= bit;
+        assert!(!holds(&changed), "bit {bit} of byte {position}");
+    }
+    let seal = Header::parse(header.as_bytes()).unwrap().seal;
+    assert!(!Seal { tag: MESSAGE_TAG, ..seal }.claim(&key.public_key()).holds());
+}
+
+#[test]
+fn values_wait_on_the_same_chain_as_messages() {
+    let (folder, value) = (tempdir().unwrap(), b"\0\n\t\xFF");
+    open(folder.path()).sign_value("pier", value).unwrap();
+    let mut outbox = open(folder.path());
+    outbox.sign("pier", &readings(1, 1)).unwrap();
+    let [first, second] = &outbox.pending().unwrap()[..] else { panic!("two wait") };
+    let header = Header::parse(first.seal.as_ref().unwrap().as_bytes()).unwrap();
+    assert!(first.bytes == value && first.stream == "pier" && header.hash_matches(value) && second.seal.is_none());
+    let link = Decoder::default().decode(&second.bytes).unwrap().seal().unwrap().link;
+    assert_eq!((link.seq, link.prev_hash), (1, header.seal.link.leaf_hash));
+    outbox.acknowledge(first).unwrap();
+    assert_eq!(outbox.waiting(), 1);
 }
 
 #[test]

@@ -5,13 +5,14 @@ with Outbox("outbox.db", key, "harbour-7", "default/tide") as outbox, Publisher(
     publisher.publish("8518750", [{"timestamp": datetime.now(UTC), "level": 4.23}])
 """
 
-from .chain import Chain
+from .chain import SEAL_HEADER, Chain
 from .checks import MessageError
 from .keys import KeyFileError, SecretKey
 from .outbox import Outbox, OutboxError, OutboxFull, Pending
 from .publisher import Publisher
 
 __all__ = [
+    "SEAL_HEADER",
     "Chain",
     "KeyFileError",
     "MessageError",

@@ -9,10 +9,12 @@ from typing import Any
 
 import rfc8785
 
-from .checks import LARGEST_INTEGER, MAX_MESSAGE_BYTES, MessageError, check_body, check_name, to_json
+from .checks import LARGEST_INTEGER, MessageError, check_body, check_name, check_size, to_json
 from .keys import SecretKey
 
 TAG = b"driftline/v1/message"
+VALUE_TAG = b"driftline/v1/value"
+SEAL_HEADER = "driftline-seal"
 
 Object = Mapping[str, object]
 
@@ -60,9 +62,18 @@ class Chain:
         message |= {"prev_hash": self.head.hex(), "leaf_hash": leaf_hash.hex(), "signature": signature.hex()}
         # The canonical form will not do: it writes 1e16 as an integer, and one that large is refused.
         value = json.dumps(message, separators=(",", ":"), ensure_ascii=False).encode()
-        if len(value) > MAX_MESSAGE_BYTES:
-            raise MessageError(
-                f"{len(value)} bytes, over the limit of {MAX_MESSAGE_BYTES}; send fewer readings at once"
-            )
+        check_size(value)
         self.seq, self.head = self.seq + 1, leaf_hash
         return value
+
+    def sign_value(self, key: SecretKey, value: bytes) -> bytes:
+        """Attests a value in any encoding as the next message. Send the result in the header `SEAL_HEADER`."""
+        if not isinstance(value, bytes):
+            raise MessageError(f"the value must be bytes, not {type(value).__name__}; serialise it first")
+        check_size(value)
+        place = (1, self.audience, self.actor_id, self.stream, self.chain, self.seq, self.head.hex())
+        fields = "".join(f"{field}\t" for field in place).encode()
+        leaf_hash = hashlib.sha256(VALUE_TAG + fields + value).digest()
+        signature = key.sign(VALUE_TAG, leaf_hash)
+        self.seq, self.head = self.seq + 1, leaf_hash
+        return fields + f"{leaf_hash.hex()}\t{signature.hex()}".encode()

@@ -32,6 +32,11 @@ def check_name(field: str, name: object) -> None:
         raise MessageError(f"`{field}` must be 1 to {MAX_NAME_BYTES} bytes long, without control characters")
 
 
+def check_size(value: bytes) -> None:
+    if len(value) > MAX_MESSAGE_BYTES:
+        raise MessageError(f"{len(value)} bytes, over the limit of {MAX_MESSAGE_BYTES}; send fewer readings at once")
+
+
 def to_json(value: object, depth: int = 0) -> Any:
     """A copy in JSON's own types. NaN and infinity become null, as in the Rust client."""
     if value is None or isinstance(value, (str, bool)):

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -14,7 +14,8 @@ from .checks import MAX_MESSAGE_BYTES, check_name
 from .keys import SecretKey
 
 APPLICATION_ID = int.from_bytes(b"dlob")
-FORMAT = 1
+FORMAT = 2
+# As in format 1, which `_prepare` brings up to date.
 TABLES = (
     "owner (actor_id TEXT, audience TEXT)",
     "chains (stream TEXT PRIMARY KEY, chain INTEGER, seq INTEGER, head BLOB) WITHOUT ROWID",
@@ -36,12 +37,17 @@ class OutboxFull(OutboxError):
     """Nothing was signed. There will be room once waiting messages have been sent."""
 
 
-class Pending(NamedTuple):
-    """A message that Kafka has not confirmed. Its key is `stream`."""
-
+class _Message(NamedTuple):
     number: int
     stream: str
     value: bytes
+
+
+class Pending(_Message):
+    """A message that Kafka has not confirmed. Its key is `stream`."""
+
+    seal: bytes | None = None
+    """For a message from `sign_value`, the Kafka header `SEAL_HEADER`. It is not among the fields that unpack."""
 
 
 class Outbox:
@@ -84,11 +90,14 @@ class Outbox:
             db.execute("BEGIN EXCLUSIVE")
             if self._number("SELECT count(*) FROM sqlite_master") == 0:
                 db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                db.execute(f"PRAGMA user_version = {FORMAT}")
+                db.execute("PRAGMA user_version = 1")
                 for table in TABLES:
                     db.execute(f"CREATE TABLE {table}")
                 db.execute("INSERT INTO owner VALUES (?, ?)", (self.actor_id, self.audience))
-        if (self._number("PRAGMA application_id"), self._number("PRAGMA user_version")) != (APPLICATION_ID, FORMAT):
+            if self._format() == (APPLICATION_ID, 1):
+                db.execute("ALTER TABLE waiting ADD COLUMN seal BLOB")
+                db.execute(f"PRAGMA user_version = {FORMAT}")
+        if self._format() != (APPLICATION_ID, FORMAT):
             raise OutboxError(
                 f"{self.path}: not an outbox of format {FORMAT}; upgrade the client, or name another file"
             )
@@ -97,6 +106,9 @@ class Outbox:
         # The checkpoint syncs any commit that a killed process left only in the system's cache.
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA wal_checkpoint(TRUNCATE)")
         self._page_size = self._number("PRAGMA page_size")
+
+    def _format(self) -> tuple[int, int]:
+        return self._number("PRAGMA application_id"), self._number("PRAGMA user_version")
 
     def _number(self, query: str) -> int:
         return int(self._db.execute(query).fetchone()[0])
@@ -124,16 +136,23 @@ class Outbox:
 
     def sign_body(self, stream: str, body: Object) -> None:
         """As `Chain.sign_body`. On an error the chain stays where it was."""
+        self._keep(stream, lambda chain: (chain.sign_body(self._key, body), None))
+
+    def sign_value(self, stream: str, value: bytes) -> None:
+        """As `Chain.sign_value`, on the same chain as the stream's other messages. The value is not looked into."""
+        self._keep(stream, lambda chain: (value, chain.sign_value(self._key, value)))
+
+    def _keep(self, stream: str, sign: Callable[[Chain], tuple[bytes, bytes | None]]) -> None:
         chain = Chain(self.audience, self.actor_id, stream, channels=self._channels)
         with self._access(), self._db as db:
             if place := db.execute("SELECT chain, seq, head FROM chains WHERE stream = ?", (stream,)).fetchone():
                 chain.chain, chain.seq, chain.head = place
-            value = chain.sign_body(self._key, body)
+            value, seal = sign(chain)
             used = self._page_size * (self._number("PRAGMA page_count") - self._number("PRAGMA freelist_count"))
             if used + len(value) > self.limit:
                 remedy = "send what waits in it, or raise the limit"
                 raise OutboxFull(f"{self.path}: the outbox is at its limit of {self.limit} bytes; {remedy}")
-            db.execute("INSERT INTO waiting (stream, value) VALUES (?, ?)", (stream, value))
+            db.execute("INSERT INTO waiting (stream, value, seal) VALUES (?, ?, ?)", (stream, value, seal))
             db.execute("REPLACE INTO chains VALUES (?, ?, ?, ?)", (stream, chain.chain, chain.seq, chain.head))
 
     def waiting(self) -> int:
@@ -145,9 +164,11 @@ class Outbox:
     def pending(self) -> list[Pending]:
         """The oldest messages, as many as it is safe to send twice. Send them in order, then acknowledge the last."""
         batch, size, counts = [], 0, Counter[str]()
-        query = f"SELECT number, stream, value FROM waiting ORDER BY number LIMIT {BATCH_MESSAGES}"
+        query = f"SELECT number, stream, value, seal FROM waiting ORDER BY number LIMIT {BATCH_MESSAGES}"
         with self._access(), closing(self._db.execute(query)) as rows:
-            for message in map(Pending._make, rows):
+            for number, stream, value, seal in rows:
+                message = Pending(number, stream, value)
+                message.seal = seal
                 counts[message.stream] += 1
                 size += len(message.value)
                 if counts[message.stream] > BATCH_PER_STREAM or size > BATCH_BYTES:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
-from .chain import Object
+from .chain import SEAL_HEADER, Object
 from .outbox import Outbox, OutboxError, Pending
 
 log = logging.getLogger("driftline_client")
@@ -60,6 +60,12 @@ class Publisher:
     def publish_body(self, stream: str, body: Object) -> None:
         """As `publish`, for `readings`, `events` or fields of your own."""
         self.outbox.sign_body(stream, body)
+        with self._progress:
+            self._progress.notify_all()
+
+    def publish_value(self, stream: str, value: bytes) -> None:
+        """As `publish`, for a value that is already serialised, such as Avro or Protobuf. A header attests it."""
+        self.outbox.sign_value(stream, value)
         with self._progress:
             self._progress.notify_all()
 
@@ -119,8 +125,14 @@ class Publisher:
     def _send(self, producer: Producer, batch: list[Pending]) -> bool:
         """Whether Kafka confirmed it all before the publisher was closed."""
         reports: list[KafkaError | None] = []
-        for _, stream, value in batch:
-            producer.produce(self.topic, value, stream.encode(), on_delivery=lambda error, _: reports.append(error))
+        for message in batch:
+            producer.produce(
+                self.topic,
+                message.value,
+                message.stream.encode(),
+                headers=[(SEAL_HEADER, message.seal)] if message.seal else [],
+                on_delivery=lambda error, _: reports.append(error),
+            )
         while len(reports) < len(batch) and not self._closed.is_set():
             producer.flush(POLL_SECONDS)
             if failures := [error for error in reports if error is not None]:

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use driftline_client::Rows;
+use driftline_client::{MAX_HEADER_BYTES, MAX_NAME_BYTES, Rows};
 use serde::{Deserialize, Serialize};
 
 use crate::order::Order;
@@ -21,10 +21,21 @@ pub struct Origin {
 pub enum Content {
     /// The entry's bytes are a JSON message.
     Message,
+    /// They are a Kafka message's value. Its key and its seal, of these lengths, lie just before them.
+    Parcel { key: u16, seal: u16 },
     /// A table's row, already parsed.
     Row(Row),
     /// A row that could not be parsed, and why.
     BadRow(Box<str>),
+}
+
+/// What the engine reads of a Kafka message. A part that it lacks is empty.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Parcel<'a> {
+    pub key: &'a [u8],
+    /// The header that attests the value.
+    pub seal: &'a [u8],
+    pub value: &'a [u8],
 }
 
 /// The ranges are in its feed's names and values.
@@ -63,6 +74,14 @@ impl Feed {
         self.push(origin, bytes, Content::Message);
     }
 
+    pub fn push_parcel(&mut self, origin: Origin, Parcel { key, seal, value }: Parcel) {
+        // What is cut is still too long to be valid.
+        let (key, seal) = (&key[..key.len().min(MAX_NAME_BYTES + 1)], &seal[..seal.len().min(MAX_HEADER_BYTES)]);
+        self.bytes.extend_from_slice(key);
+        self.bytes.extend_from_slice(seal);
+        self.push(origin, value, Content::Parcel { key: key.len() as u16, seal: seal.len() as u16 });
+    }
+
     pub fn push_row(&mut self, origin: Origin, bytes: &[u8], stream: &str, time: Time, row: &[f64]) {
         if !self.names.ends_with(stream) {
             self.names.push_str(stream);
@@ -80,6 +99,14 @@ impl Feed {
 
     pub fn bytes(&self, entry: &Entry) -> &[u8] {
         &self.bytes[entry.bytes.clone()]
+    }
+
+    /// `None` for an entry that did not come from Kafka.
+    pub fn parcel(&self, entry: &Entry) -> Option<Parcel<'_>> {
+        let Content::Parcel { key, seal } = entry.content else { return None };
+        let (key, seal) =
+            self.bytes[entry.bytes.start - usize::from(key + seal)..entry.bytes.start].split_at(key.into());
+        Some(Parcel { key, seal, value: self.bytes(entry) })
     }
 
     /// Its stream, and its one reading.
@@ -116,9 +143,12 @@ impl Feed {
             values: self.values.clone(),
             ..Self::default()
         };
-        self.entries[entries]
-            .iter()
-            .for_each(|entry| part.push(entry.origin, self.bytes(entry), entry.content.clone()));
+        for entry in &self.entries[entries] {
+            match self.parcel(entry) {
+                Some(parcel) => part.push_parcel(entry.origin, parcel),
+                None => part.push(entry.origin, self.bytes(entry), entry.content.clone()),
+            }
+        }
         part
     }
 }

@@ -12,6 +12,7 @@ use crate::model::Model;
 use crate::neighbours::Neighbours;
 use crate::registry::Registry;
 use crate::time::{HOUR, MINUTE, Time};
+use crate::wire::Wire;
 
 /// The keys, settings and models in force.
 pub struct Setup {
@@ -40,6 +41,8 @@ pub struct Pipeline {
     pub neighbours: Neighbours,
     /// `None` in a setup that was stored without any, whose epochs must come out as they did.
     pub governance: Option<Governance>,
+    /// `None` takes only driftline's own JSON.
+    pub wire: Option<Wire>,
 }
 
 impl Pipeline {

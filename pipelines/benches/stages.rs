@@ -1,12 +1,20 @@
 //! The stages that take most of a reading's time, each on its own. `cargo bench --bench stages`
 
+use std::collections::BTreeMap;
 use std::hint::black_box;
+use std::sync::Arc;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use driftline_client::{BatchVerifier, Chain, Claim, Decoder, Readings, SecretKey};
+use driftline_operators::admit::Admission;
 use driftline_operators::domain::{Domain, Steps};
+use driftline_operators::feed::{Epoch, Feed, Input, Origin, Parcel};
 use driftline_operators::model::{BATCH, Encoder, LayerState, Model};
-use driftline_operators::time::{HOUR, MINUTE, Time, YEAR, timestamp};
+use driftline_operators::output::Output;
+use driftline_operators::pipeline::{Pipeline, Setup};
+use driftline_operators::registry::Registry;
+use driftline_operators::time::{HOUR, MINUTE, SECOND, Time, YEAR, timestamp};
+use driftline_operators::wire::{Encoding, Schema, Wire};
 use driftline_pipelines::tide::Tide;
 use driftline_pipelines::tide::simulate::Gauge;
 use rand::{RngExt, SeedableRng};
@@ -14,6 +22,14 @@ use serde_json::json;
 
 const KEYS: usize = 1024;
 const SIGNATURES: usize = 16_384;
+const MESSAGES: usize = 2048;
+const AVRO: &str = r#"{"type": "record", "name": "Batch", "fields": [{"name": "stream", "type": "string"},
+    {"name": "readings", "type": {"type": "array", "items": {"type": "record", "name": "Reading", "fields": [
+        {"name": "timestamp", "type": {"type": "long", "logicalType": "timestamp-micros"}},
+        {"name": "level", "type": ["null", "double"]}]}}}]}"#;
+const PROTOBUF: &str = r#"syntax = "proto3"; import "google/protobuf/timestamp.proto";
+    message Batch { string stream = 1; repeated Reading readings = 2; }
+    message Reading { google.protobuf.Timestamp timestamp = 1; double level = 2; }"#;
 
 fn parse_and_hash(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("parse and hash");
@@ -29,6 +45,100 @@ fn parse_and_hash(criterion: &mut Criterion) {
                 message.read_into(&["level"], &mut readings).unwrap();
             })
         });
+    }
+}
+
+fn varint(number: usize) -> Vec<u8> {
+    if number < 0x80 { vec![number as u8] } else { [vec![number as u8 | 0x80], varint(number >> 7)].concat() }
+}
+
+/// The same readings in each encoding. `None` is driftline's own JSON.
+fn value(encoding: Option<Encoding>, stream: &str, count: Time) -> Vec<u8> {
+    let (times, level) = ((0..count).map(|hour| 50 * YEAR + hour * HOUR), 1.234_f64);
+    let field = |tag: u8, bytes: &[u8]| [&[tag], &varint(bytes.len())[..], bytes].concat();
+    match encoding {
+        Some(Encoding::Avro) => {
+            let mut bytes = [&[0, 0, 0, 0, 1], &varint(2 * stream.len())[..], stream.as_bytes()].concat();
+            bytes.extend(varint(2 * count as usize));
+            times.for_each(|time| bytes.extend([&varint(2 * time as usize)[..], &[2], &level.to_le_bytes()].concat()));
+            [bytes, vec![0]].concat()
+        }
+        Some(Encoding::Protobuf) => {
+            let stamp = |time: Time| field(0x0A, &[vec![0x08], varint((time / SECOND) as usize)].concat());
+            let readings =
+                times.flat_map(|time| field(0x12, &[&stamp(time)[..], &[0x11], &level.to_le_bytes()].concat()));
+            [vec![0, 0, 0, 0, 1, 0], field(0x0A, stream.as_bytes()), readings.collect()].concat()
+        }
+        _ => {
+            let readings = Vec::from_iter(times.map(|time| json!({"timestamp": timestamp(time), "level": level})));
+            serde_json::to_vec(&json!({"stream": stream, "readings": readings})).unwrap()
+        }
+    }
+}
+
+fn epoch(encoding: Option<Encoding>, count: Time, is_signed: bool) -> Epoch {
+    let (key, mut feed) = (SecretKey::from_seed([1; 32]), Feed::default());
+    for position in 0..MESSAGES as i64 {
+        let stream = format!("gauge-{position}");
+        let (mut chain, mut value) =
+            (Chain::begin("default/tide", "harbour", &stream), value(encoding, &stream, count));
+        let mut seal = String::new();
+        if is_signed && encoding.is_some() {
+            seal = chain.sign_value(&key, &value).unwrap();
+        } else if is_signed {
+            value =
+                chain.sign(&key, &serde_json::from_slice::<serde_json::Value>(&value).unwrap()["readings"]).unwrap();
+        }
+        let parcel = Parcel { key: stream.as_bytes(), seal: seal.as_bytes(), value: &value };
+        feed.push_parcel(Origin { source: 0, position }, parcel);
+    }
+    let wire = encoding.map(|encoding| {
+        let channels = json!({"level": {"field": "level", "scale": 1, "offset": 0, "missing": []}});
+        let mapping = json!({"encoding": encoding, "stream": "stream", "readings": "readings", "time": "timestamp", "channels": channels});
+        let text = if encoding == Encoding::Avro { AVRO } else { PROTOBUF }.into();
+        let schemas = BTreeMap::from([(1, Schema { encoding, text, references: BTreeMap::new() })]);
+        Wire::new(&serde_json::from_value(mapping).unwrap(), Tide.profile().channels, &schemas).unwrap()
+    });
+    let [manifest, codebook, onnx] = *driftline_pipelines::kind("tide").unwrap().model;
+    let pipeline = Pipeline {
+        name: "tide".into(),
+        audience: is_signed.then(|| "default/tide".into()),
+        kind: "tide".into(),
+        domain: Arc::new(Tide),
+        model: Model::from_files(manifest, codebook, onnx.into()).unwrap(),
+        settings: Default::default(),
+        neighbours: Default::default(),
+        governance: Some(Default::default()),
+        wire,
+    };
+    let grant =
+        format!("[actors.harbour]\npublic_keys = ['{}']\npipelines = ['tide']\nstreams = ['*']", key.public_key());
+    let setup = Setup {
+        registry: Registry::parse(&grant).unwrap(),
+        pipelines: vec![pipeline.into()],
+        files: Default::default(),
+    };
+    Epoch { setup: setup.into(), input: Input { feeds: vec![feed], ..Input::default() } }
+}
+
+/// From a feed's bytes to readings that are ready for their streams, with every check.
+fn admission(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("admission");
+    let encodings = [None, Some(Encoding::Json), Some(Encoding::Avro), Some(Encoding::Protobuf)];
+    for (is_signed, count) in [(true, 1), (true, 24), (false, 1), (false, 24)] {
+        for (name, encoding) in ["own JSON", "mapped JSON", "Avro", "Protobuf"].into_iter().zip(encodings) {
+            let (epoch, mut admission) = (epoch(encoding, count, is_signed), Admission::new().unwrap());
+            let name = format!("{}, {count} a message, {name}", if is_signed { "signed" } else { "unsigned" });
+            group.sample_size(10).throughput(Throughput::Elements(MESSAGES as u64 * count as u64));
+            group.bench_function(name, |bencher| {
+                bencher.iter(|| {
+                    let mut output = Output::default();
+                    let shipments = admission.admit(&epoch, 0, 0..MESSAGES, 1, &mut output);
+                    assert_eq!(output.rejections, []);
+                    shipments
+                })
+            });
+        }
     }
 }
 
@@ -82,5 +192,5 @@ fn tide_front_end(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(stages, parse_and_hash, signatures, encoder, tide_front_end);
+criterion_group!(stages, parse_and_hash, admission, signatures, encoder, tide_front_end);
 criterion_main!(stages);

@@ -13,14 +13,17 @@ use driftline_operators::neighbours::Neighbours;
 use driftline_operators::pipeline::{Files, Pipeline, Settings, Setup};
 use driftline_operators::registry::Registry;
 use driftline_operators::time;
+use driftline_operators::wire::Schema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::config::{Attestation, Config, read_text};
 use crate::failure::usage;
 use crate::lineage::{Lineage, ModelFiles};
+use crate::wire::Recorded;
 
-const FORMAT: u32 = 1;
+/// A setup without a mapping is still written as format 1, which keeps its hash.
+const FORMAT: u32 = 2;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Root {
@@ -40,6 +43,8 @@ struct PipelineEntry {
     neighbours: Neighbours,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     governance: Option<Governance>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    value: Option<Recorded>,
     #[serde(flatten)]
     lineage: Lineage,
 }
@@ -75,7 +80,8 @@ impl Bundle {
             files.insert(hash.clone(), bytes);
             hash
         };
-        let mut root = Root { format: FORMAT, keys: add(keys.into()), pipelines: Vec::new() };
+        let format = if config.pipelines.values().any(|pipeline| pipeline.value.is_some()) { FORMAT } else { 1 };
+        let mut root = Root { format, keys: add(keys.into()), pipelines: Vec::new() };
         for (name, pipeline) in &config.pipelines {
             let kind = driftline_pipelines::kind(config.kind_of(name)).context("no such kind")?;
             let (declared_kind, domain) = config.domain_of(name)?;
@@ -92,6 +98,7 @@ impl Bundle {
                     tried.map_err(|error| usage(format!("the model in {}: {error}", folder.display()), remedy))?
                 }
             };
+            let value = pipeline.value.as_ref().map(|value| value.record(name, domain.profile().channels, &mut add));
             root.pipelines.push(PipelineEntry {
                 name: name.clone(),
                 kind: declared_kind,
@@ -100,6 +107,7 @@ impl Bundle {
                 settings: pipeline.settings(domain.settings()),
                 neighbours: pipeline.neighbours.clone(),
                 governance: Some(pipeline.governance()),
+                value: value.transpose()?,
                 lineage: Lineage::new(model.map(&mut add)),
             });
         }
@@ -124,10 +132,10 @@ impl Bundle {
         let mut by_hash = BTreeMap::new();
         let mut fetch = |hash: &str| fetch(hash).inspect(|bytes| _ = by_hash.insert(hash.to_owned(), bytes.clone()));
         let root: Root = serde_json::from_slice(&fetch(hash)?)?;
-        ensure!(root.format == FORMAT, "the setup has format {}, and this build reads format {FORMAT}", root.format);
+        ensure!(root.format <= FORMAT, "the setup has format {}, and this build reads up to {FORMAT}", root.format);
         let registry = Registry::parse(str::from_utf8(&fetch(&root.keys)?)?).map_err(|error| anyhow!(error))?;
         let (mut pipelines, mut topics) = (Vec::new(), Vec::new());
-        for PipelineEntry { name, kind, topic, audience, settings, neighbours, governance, lineage } in
+        for PipelineEntry { name, kind, topic, audience, settings, neighbours, governance, value, lineage } in
             root.pipelines.clone()
         {
             let files: BTreeSet<_> = lineage.hashes().collect();
@@ -136,6 +144,7 @@ impl Bundle {
             let domain = driftline_pipelines::domain(&kind).map_err(anyhow::Error::msg)?;
             let model = Model::from_files(manifest, codebook, onnx.to_vec().into())?;
             model.check_fits(&domain.profile()).with_context(|| format!("the model of pipeline {name:?}"))?;
+            let wire = value.map(|value| value.open(domain.profile().channels, &mut fetch)).transpose()?;
             pipelines.push(Arc::new(Pipeline {
                 name,
                 audience,
@@ -145,6 +154,7 @@ impl Bundle {
                 settings,
                 neighbours,
                 governance,
+                wire,
             }));
             topics.push(topic);
         }
@@ -153,6 +163,12 @@ impl Bundle {
             topics,
             root: root.into(),
         })
+    }
+
+    /// The topics whose keys, headers and exact bytes matter, from the root file alone.
+    pub fn mapped_topics(root: &[u8]) -> Vec<String> {
+        let pipelines = serde_json::from_slice::<Root>(root).into_iter().flat_map(|root| root.pipelines);
+        pipelines.filter(|pipeline| pipeline.value.is_some()).map(|pipeline| pipeline.topic).collect()
     }
 
     pub fn hash(&self) -> &str {
@@ -190,13 +206,29 @@ impl Bundle {
         Ok(&self.root.pipelines[self.find(pipeline)?].lineage)
     }
 
-    /// These keys, settings and configured models, with the promotions and proposals of `earlier`.
+    /// These keys, settings and configured models, with the promotions, proposals and fetched schemas of `earlier`.
     pub fn following(&self, earlier: Option<&Self>) -> Result<Self> {
         let (mut root, mut files) = (Root::clone(&self.root), self.setup.files.by_hash.clone());
         files.extend(earlier.iter().flat_map(|earlier| earlier.setup.files.by_hash.clone()));
-        for PipelineEntry { name, kind, lineage, .. } in &mut root.pipelines {
+        for PipelineEntry { name, kind, value, lineage, .. } in &mut root.pipelines {
             let mut entries = earlier.iter().flat_map(|earlier| &earlier.root.pipelines);
-            lineage.follow(entries.find(|old| old.name == *name && old.kind == *kind).map(|old| &old.lineage));
+            let old = entries.find(|old| old.name == *name && old.kind == *kind);
+            lineage.follow(old.map(|old| &old.lineage));
+            if let Some((value, old)) = value.as_mut().zip(old.and_then(|old| old.value.as_ref())) {
+                value.follow(old);
+            }
+        }
+        Self::assemble(&root, files)
+    }
+
+    /// With schemas from a pipeline's registry, by id.
+    pub fn learning(&self, pipeline: &str, schemas: &BTreeMap<u32, Schema>) -> Result<Self> {
+        let (mut root, mut files) = (Root::clone(&self.root), self.setup.files.by_hash.clone());
+        let value = root.pipelines[self.find(pipeline)?].value.as_mut().context("the pipeline has no mapping")?;
+        for (id, schema) in schemas {
+            let file = serde_json::to_vec(schema)?;
+            value.fetched.insert(*id, sha256_hex(&file));
+            files.insert(sha256_hex(&file), file.into());
         }
         Self::assemble(&root, files)
     }

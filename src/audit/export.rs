@@ -3,7 +3,7 @@
 //! ```text
 //! export.json                  its format, and the setup that the exporter's config gives
 //! progress.jsonl, alerts.jsonl and so on     a message on each line, as it was published
-//! input/TOPIC-PARTITION.jsonl  its first offset, then [offset, message as a string]
+//! input/TOPIC-PARTITION.jsonl  its first offset, then a line for each message; see `Line`
 //! files/SHA256                 keys, settings, models and imports
 //! ```
 
@@ -18,6 +18,7 @@ use bytes::Bytes;
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
+use super::line::Line;
 use crate::bundle::Bundle;
 use crate::config::Config;
 use crate::engine::command::Command;
@@ -27,7 +28,8 @@ use crate::kafka::{Catalogue, Extent, Rereader, Topic, is_topic_name};
 use crate::signed::Opened;
 use crate::storage::Store;
 
-const FORMAT: u32 = 1;
+/// An export without a mapped topic is still written as format 1.
+const FORMAT: u32 = 2;
 const INDEX: &str = "export.json";
 /// A transaction ends in each of its partitions at a slightly different moment.
 const SETTLING: Duration = Duration::from_secs(1);
@@ -61,7 +63,7 @@ impl Export {
         };
         let index = std::fs::read(folder.join(INDEX)).map_err(|error| unreadable(&error))?;
         let Index { format, setup } = serde_json::from_slice(&index).map_err(|error| unreadable(&error))?;
-        ensure!(format == FORMAT, "the export has format {format}, and this build reads format {FORMAT}");
+        ensure!(format <= FORMAT, "the export has format {format}, and this build reads up to {FORMAT}");
         Ok(Self { folder: folder.into(), files: files_in(folder)?, setup })
     }
 
@@ -106,10 +108,6 @@ impl Export {
                     || listed.contains(&Fingerprint::of(&Opened::new(bytes).content))
             })?;
         }
-        inputs.remove(&kafka.topic(Topic::Results));
-        for topic in &inputs {
-            export.copy_input(&mut reader, topic, &catalogue.extent(topic)?)?;
-        }
 
         for text in files.into_values() {
             export.files.put_file(&text.into())?;
@@ -124,10 +122,15 @@ impl Export {
                 export.files.put_file(&file)?;
             }
         }
-        std::fs::write(
-            folder.join(INDEX),
-            serde_json::to_vec(&Index { format: FORMAT, setup: export.setup.clone() })?,
-        )?;
+
+        let roots = setups.iter().filter_map(|hash| export.files.get_file(hash).ok());
+        let mapped = BTreeSet::from_iter(roots.flat_map(|root| Bundle::mapped_topics(&root)));
+        inputs.remove(&kafka.topic(Topic::Results));
+        for topic in &inputs {
+            export.copy_input(&mut reader, topic, &catalogue.extent(topic)?, mapped.contains(topic))?;
+        }
+        let format = if mapped.is_empty() { 1 } else { FORMAT };
+        std::fs::write(folder.join(INDEX), serde_json::to_vec(&Index { format, setup: export.setup.clone() })?)?;
         Ok(export)
     }
 
@@ -159,16 +162,14 @@ impl Export {
         Ok(file.flush()?)
     }
 
-    fn copy_input(&self, reader: &mut Rereader, topic: &str, extent: &Extent) -> Result<()> {
+    fn copy_input(&self, reader: &mut Rereader, topic: &str, extent: &Extent, is_mapped: bool) -> Result<()> {
         std::fs::create_dir_all(self.folder.join("input"))?;
         for (partition, held) in (0..).zip(&extent.partitions) {
             let mut file = BufWriter::new(File::create(self.input_path(topic, partition))?);
             // The first line says where the partition began, which retention moves.
             writeln!(file, "{}", held.start)?;
-            reader.read(topic, partition, held.clone(), |offset, bytes| {
-                // What is not UTF-8 is malformed, as the empty message is.
-                serde_json::to_writer(&mut file, &(offset, str::from_utf8(bytes).unwrap_or_default()))?;
-                Ok(writeln!(file)?)
+            reader.read_parcels(topic, partition, held.clone(), |offset, parcel| {
+                Line::write(&mut file, offset, parcel, is_mapped)
             })?;
             file.flush()?;
         }
@@ -188,9 +189,8 @@ impl Export {
     }
 }
 
-pub type Messages = std::iter::Peekable<
-    serde_json::StreamDeserializer<'static, serde_json::de::IoRead<BufReader<File>>, (i64, String)>,
->;
+pub type Messages =
+    std::iter::Peekable<serde_json::StreamDeserializer<'static, serde_json::de::IoRead<BufReader<File>>, Line>>;
 
 fn read(path: &Path) -> Result<BufReader<File>> {
     Ok(BufReader::new(File::open(path).with_context(|| path.display().to_string())?))

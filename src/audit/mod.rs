@@ -1,6 +1,7 @@
 //! Checks an engine's work without trusting it. `docs/audit.md` says what that proves.
 
 pub mod export;
+mod line;
 pub mod log;
 pub mod proof;
 pub mod records;

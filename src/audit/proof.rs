@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 use ct_merkle::mem_backed_tree::MemoryBackedTree;
-use driftline_client::{Decoder, Digest};
+use driftline_client::Digest;
+use driftline_operators::admit::Identifier;
 use driftline_operators::feed::{Feed, Origin};
 use driftline_operators::merkle::{Head, Hex};
 use driftline_operators::output::{Reason, Rejection};
@@ -11,14 +12,14 @@ use driftline_operators::record::Record;
 use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sha2::{Digest as _, Sha256};
+use sha2::Sha256;
 
 use super::About;
 
 /// Follows the re-run of one stream.
 #[derive(Default)]
 pub struct Witness {
-    decoder: Decoder,
+    identifier: Identifier,
     accepted: Vec<(Digest, Origin)>,
     /// Signed messages that would be repeats if they came again.
     seen: HashSet<Digest>,
@@ -39,15 +40,13 @@ impl Witness {
         let reasons: HashMap<_, _> =
             rejections.iter().map(|rejection| (rejection.entry, rejection.refusal.reason)).collect();
         for (number, entry) in (0..).zip(&feed.entries) {
-            let Ok(message) = self.decoder.decode(feed.bytes(entry)) else { continue };
-            let seal = message.seal().ok().filter(|_| pipeline.audience.is_some());
-            let leaf = seal.map_or_else(|| Sha256::digest(feed.bytes(entry)).into(), |seal| seal.link.leaf_hash);
+            let Some((stream, leaf)) = self.identifier.identify(pipeline, feed, entry) else { continue };
             match reasons.get(&Some(number)) {
-                _ if !message.stream().is_ok_and(&is_own) => {}
+                _ if !is_own(stream) => {}
                 Some(Reason::Fork) => _ = self.seen.insert(leaf),
                 // These drop a part of a message that stands.
                 None | Some(Reason::Late | Reason::WildTimestamp | Reason::BadEvent)
-                    if seal.is_none() || self.seen.insert(leaf) =>
+                    if pipeline.audience.is_none() || self.seen.insert(leaf) =>
                 {
                     self.accepted.push((leaf, entry.origin));
                 }

@@ -3,7 +3,7 @@
 use std::collections::btree_map::{BTreeMap, Entry as Slot};
 
 use anyhow::{Context, Result, ensure};
-use driftline_client::Decoder;
+use driftline_operators::admit::Identifier;
 use driftline_operators::dataflow::{self, Completed, Jobs, Options, Submitter};
 use driftline_operators::feed::{Epoch, Input, Origin};
 use driftline_operators::job;
@@ -35,7 +35,7 @@ pub fn rerun(
 ) -> Result<()> {
     let (submitter, collector) = dataflow::start(Options { workers, serialise: false, jobs: Jobs::Emit })?;
     std::thread::scope(|scope| {
-        let feeder = Feeder { export, focus, bundle: None, inputs: BTreeMap::new(), decoder: Decoder::default() };
+        let feeder = Feeder { export, focus, bundle: None, inputs: BTreeMap::new(), identifier: Identifier::default() };
         let feeder = scope.spawn(|| feeder.run(submitter));
         for completed in collector {
             let Completed { epoch, note: number, outputs } = completed?;
@@ -76,7 +76,7 @@ struct Feeder<'a> {
     /// With the hash that it stands for.
     bundle: Option<(String, Bundle)>,
     inputs: BTreeMap<(String, i32), Messages>,
-    decoder: Decoder,
+    identifier: Identifier,
 }
 
 impl Feeder<'_> {
@@ -137,19 +137,22 @@ impl Feeder<'_> {
                         slot.insert(messages)
                     }
                 };
-                while let Some(next) = messages.next_if(|next| !next.as_ref().is_ok_and(|(offset, _)| *offset >= end)) {
-                    let (position, message) = next.with_context(|| format!("the export of {topic} is damaged"))?;
-                    let mut is_wanted = || {
-                        let stream = self.decoder.decode(message.as_bytes()).and_then(|message| message.stream());
-                        stream.is_ok_and(|stream| {
-                            let mut kin = pipeline.neighbours.of(stream).chain([stream]);
-                            kin.any(|stream| is_of(self.focus, Some(&pipeline.name), Some(stream)))
-                        })
-                    };
-                    if position >= start && (wants_all || is_wanted()) {
-                        feed.push_message(Origin { source, position }, message.as_bytes());
+                while let Some(next) = messages.next_if(|next| !next.as_ref().is_ok_and(|line| line.offset >= end)) {
+                    let line = next.with_context(|| format!("the export of {topic} is damaged"))?;
+                    if line.offset >= start {
+                        feed.push_parcel(Origin { source, position: line.offset }, line.parcel());
                     }
                 }
+            }
+            if !wants_all {
+                let mut is_wanted = |entry| {
+                    self.identifier.identify(pipeline, &feed, entry).is_some_and(|(stream, _)| {
+                        let mut kin = pipeline.neighbours.of(stream).chain([stream]);
+                        kin.any(|stream| is_of(self.focus, Some(&pipeline.name), Some(stream)))
+                    })
+                };
+                let wanted = feed.entries.iter().filter(|entry| is_wanted(*entry)).cloned().collect();
+                feed.entries = wanted;
             }
             input.feeds.push(feed);
         }

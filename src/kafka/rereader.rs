@@ -5,10 +5,12 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use driftline_operators::feed::Parcel;
 use rdkafka::consumer::Consumer;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::client::{Detached, Reader, TIMEOUT, poll};
+use super::parcel::{Owned, parcel};
 use crate::config::Kafka;
 
 /// A partition that has fetched this much ahead of the one being read is paused.
@@ -17,7 +19,7 @@ const READ_AHEAD: usize = 8 << 20;
 struct Lane {
     topic: String,
     partition: i32,
-    fetched: VecDeque<(i64, Vec<u8>)>,
+    fetched: VecDeque<(i64, Owned)>,
     bytes: usize,
     paused: bool,
 }
@@ -45,13 +47,23 @@ impl Rereader {
         self.lanes.iter().position(|lane| lane.partition == partition && lane.topic == topic)
     }
 
-    /// Gives `take` the committed messages among `offsets`.
+    /// Gives `take` the values of the committed messages among `offsets`.
     pub fn read(
         &mut self,
         topic: &str,
         partition: i32,
         offsets: Range<i64>,
         mut take: impl FnMut(i64, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        self.read_parcels(topic, partition, offsets, |offset, parcel| take(offset, parcel.value))
+    }
+
+    pub fn read_parcels(
+        &mut self,
+        topic: &str,
+        partition: i32,
+        offsets: Range<i64>,
+        mut take: impl FnMut(i64, Parcel) -> Result<()>,
     ) -> Result<()> {
         if offsets.is_empty() {
             return Ok(());
@@ -66,10 +78,10 @@ impl Rereader {
         let mut waiting_since = Instant::now();
         loop {
             let lane = &mut self.lanes[wanted];
-            while let Some((offset, bytes)) = lane.fetched.pop_front_if(|(offset, _)| *offset < offsets.end) {
-                lane.bytes -= bytes.len();
+            while let Some((offset, owned)) = lane.fetched.pop_front_if(|(offset, _)| *offset < offsets.end) {
+                lane.bytes -= owned.size();
                 if offset >= offsets.start {
-                    take(offset, &bytes)?;
+                    take(offset, owned.parcel())?;
                 }
                 if offset + 1 == offsets.end {
                     return Ok(());
@@ -97,9 +109,9 @@ impl Rereader {
     fn fetch(&mut self, wanted: usize) -> Result<bool> {
         let Some(message) = poll(&self.reader, Duration::from_millis(5))? else { return Ok(false) };
         let number = self.lane(message.topic(), message.partition()).expect("only lanes are assigned");
-        let (lane, bytes) = (&mut self.lanes[number], message.payload().unwrap_or_default());
-        lane.fetched.push_back((message.offset(), bytes.to_vec()));
-        lane.bytes += bytes.len();
+        let (lane, owned) = (&mut self.lanes[number], Owned::from(parcel(&message)));
+        lane.bytes += owned.size();
+        lane.fetched.push_back((message.offset(), owned));
         if number != wanted && (lane.bytes > READ_AHEAD || lane.fetched.len() > READ_AHEAD / 64) {
             self.reader.pause(&lane.alone())?;
             lane.paused = true;

@@ -10,6 +10,7 @@ use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::client::{Detached, Reader, poll};
+use super::parcel::parcel;
 use super::{Catalogue, Extent, Span, Spans};
 use crate::config::Kafka;
 
@@ -24,6 +25,8 @@ struct Input {
     extent: Extent,
     /// When partitions are added, the old ones are first read up to here, since a chain may have moved between them.
     before_new_partitions: Option<Vec<i64>>,
+    /// What has been read stays out of cuts, and no more is read.
+    is_held: bool,
 }
 
 /// What has been read since the last cut.
@@ -74,7 +77,7 @@ impl Source {
         let reader = Arc::new(Detached::new(kafka.reader(&[])?));
         let inputs: Vec<_> = inputs
             .into_iter()
-            .map(|(topic, span, extent)| Input { topic, span, extent, before_new_partitions: None })
+            .map(|(topic, span, extent)| Input { topic, span, extent, before_new_partitions: None, is_held: false })
             .collect();
         reader.assign(&ends(inputs.iter().map(|input| (&input.topic, &input.span)))?)?;
 
@@ -95,15 +98,20 @@ impl Source {
         let Some(message) = poll(&self.reader, timeout)? else { return Ok(false) };
         let (topic, partition, offset) = (message.topic(), message.partition(), message.offset());
         let number = self.inputs.iter().position(|input| input.topic == topic).expect("only inputs are assigned");
+        if self.inputs[number].is_held {
+            // It will come again, once the topic is assigned from the end of its span.
+            return Ok(true);
+        }
         let (_, next) = &mut self.inputs[number].span.offsets[partition as usize];
         ensure!(offset >= *next, "{topic}, partition {partition}, went back from offset {next} to {offset}");
         *next = offset + 1;
 
-        let (haul, bytes) = (&mut self.haul, message.payload().unwrap_or_default());
-        haul.feeds[number].push_message(Origin { source: partition, position: offset }, bytes);
-        (haul.messages, haul.bytes) = (haul.messages + 1, haul.bytes + bytes.len());
+        let (haul, parcel) = (&mut self.haul, parcel(&message));
+        let bytes = parcel.seal.len() + parcel.value.len();
+        haul.feeds[number].push_parcel(Origin { source: partition, position: offset }, parcel);
+        (haul.messages, haul.bytes) = (haul.messages + 1, haul.bytes + bytes);
         haul.began.get_or_insert_with(Instant::now);
-        message.key().inspect(|key| haul.leader.count(key, bytes.len()));
+        message.key().inspect(|key| haul.leader.count(key, bytes));
         match (message.timestamp().to_millis(), haul.appended.last_mut()) {
             (Some(time), Some((last, count))) if *last == time => *count += 1,
             (time, _) => haul.appended.extend(time.map(|time| (time, 1))),
@@ -125,6 +133,9 @@ impl Source {
                 bail!(loss);
             }
             input.extent = extent;
+            if input.is_held {
+                continue;
+            }
             // Transaction markers take up offsets, and only the consumer's position shows that they were passed.
             for position in positions.elements_for_topic(&input.topic) {
                 let (_, next) = &mut input.span.offsets[position.partition() as usize];
@@ -133,6 +144,16 @@ impl Source {
             self.reader.incremental_assign(&input.admit_new_partitions()?)?;
         }
         Ok(true)
+    }
+
+    /// Keeps one topic's messages out of cuts while the others go on, or lets them in again.
+    pub fn hold(&mut self, number: usize, is_held: bool) -> Result<()> {
+        let input = &mut self.inputs[number];
+        if std::mem::replace(&mut input.is_held, is_held) != is_held {
+            let ends = ends([(&input.topic, &input.span)])?;
+            if is_held { self.reader.incremental_unassign(&ends) } else { self.reader.incremental_assign(&ends) }?;
+        }
+        Ok(())
     }
 
     /// For each topic, how many offsets are unread.
@@ -144,15 +165,22 @@ impl Source {
     pub fn cut(&mut self, sweep: bool) -> (Haul, Spans) {
         let (mut haul, mut spans) = (std::mem::take(&mut self.haul), Spans::new());
         self.haul.feeds = std::mem::take(&mut haul.feeds);
-        haul.feeds = self.haul.feeds.iter_mut().map(Feed::take).collect();
+        let feeds = self.haul.feeds.iter_mut().zip(&self.inputs);
+        haul.feeds = feeds.map(|(feed, input)| if input.is_held { Feed::default() } else { feed.take() }).collect();
+        haul.messages = haul.feeds.iter().map(|feed| feed.entries.len()).sum();
         let in_doubt = self.surveyed.elapsed() > SURVEY_LIFE;
         for (input, feed) in self.inputs.iter_mut().zip(&mut haul.feeds) {
             feed.entries.sort_by_key(|entry| entry.origin);
-            let moving = input.before_new_partitions.is_some();
-            let behind = (0..).zip(input.unread()).filter(|(_, unread)| sweep && (in_doubt || moving || *unread > 0));
+            let unsure = in_doubt || input.is_held || input.before_new_partitions.is_some();
+            let behind = (0..).zip(input.unread()).filter(|(_, unread)| sweep && (unsure || *unread > 0));
             feed.behind = behind.map(|(partition, _)| partition).collect();
-            spans.insert(input.topic.clone(), Span { behind: feed.behind.clone(), ..input.span.clone() });
-            input.span.offsets.iter_mut().for_each(|(start, end)| *start = *end);
+            let mut span = Span { behind: feed.behind.clone(), ..input.span.clone() };
+            if input.is_held {
+                span.offsets.iter_mut().for_each(|(start, end)| *end = *start);
+            } else {
+                input.span.offsets.iter_mut().for_each(|(start, end)| *start = *end);
+            }
+            spans.insert(input.topic.clone(), span);
         }
         (haul, spans)
     }
@@ -164,7 +192,9 @@ impl Source {
 
 impl Input {
     fn unread(&self) -> impl Iterator<Item = i64> {
-        let next = |partition: usize| self.span.offsets.get(partition).map(|(_, next)| *next);
+        let next = |partition: usize| {
+            self.span.offsets.get(partition).map(|(start, end)| if self.is_held { *start } else { *end })
+        };
         self.extent
             .partitions
             .iter()

@@ -20,6 +20,7 @@ use serde::Deserialize;
 use crate::failure::usage;
 use crate::kafka::{GUARANTEES, Topic, is_topic_name};
 use crate::secret::Secret;
+use crate::wire::ValueConfig;
 
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -134,6 +135,7 @@ pub struct PipelineConfig {
     pub probation: Option<u32>,
     pub cross_references: BTreeMap<String, CrossReference>,
     pub mining: Policy,
+    pub value: Option<ValueConfig>,
 }
 
 impl PipelineConfig {
@@ -253,6 +255,7 @@ impl Config {
     fn resolve_paths(&mut self, folder: &Path) {
         self.kafka.folder = folder.into();
         self.kafka.properties.values_mut().for_each(|secret| secret.resolve_path(folder));
+        self.pipelines.values_mut().flat_map(|it| &mut it.value).for_each(|value| value.resolve_paths(folder));
         let models = self.pipelines.values_mut().flat_map(|pipeline| &mut pipeline.model);
         let optional = self.engine_key.iter_mut().chain(&mut self.onnx_runtime).chain(models);
         optional.chain([&mut self.keys, &mut self.state_dir]).for_each(|path| *path = folder.join(&path));

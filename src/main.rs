@@ -22,6 +22,7 @@ mod secret;
 mod signed;
 mod storage;
 mod terminal;
+mod wire;
 
 use clap::Parser;
 

@@ -37,6 +37,7 @@ pub mod stored;
 pub mod stream;
 pub mod time;
 pub mod window;
+pub mod wire;
 
 /// Appends to a queue that holds only its latest `most` items.
 pub fn keep<Item>(queue: &mut std::collections::VecDeque<Item>, item: Item, most: usize) {

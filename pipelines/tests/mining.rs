@@ -61,6 +61,7 @@ fn pipeline(kind: &str) -> Pipeline {
         settings: Settings::default(),
         neighbours: Default::default(),
         governance: Some(Default::default()),
+        wire: None,
     }
 }
 

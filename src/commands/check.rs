@@ -48,6 +48,7 @@ impl Check {
             return Ok(());
         }
 
+        crate::wire::check_registries(&config)?;
         let store = Store::open(&config)?;
         store.put("check", "driftline can write here".into()).and_then(|()| store.delete("check"))?;
         snapshot::last_bundle(&store)?.map_or(Ok(()), |last| bundle.check_follows(&last, &config.forget_pipelines))?;

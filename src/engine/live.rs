@@ -17,6 +17,7 @@ use super::recover::Standing;
 use super::term::Term;
 use super::{BUILD, Engine, InForce};
 use crate::kafka::{Catalogue, Source, Span, Topic};
+use crate::wire::Lookout;
 
 /// A transaction costs about the same however little it holds, and signatures cost less in bulk.
 const LEAST_GATHERING: Duration = Duration::from_millis(25);
@@ -38,6 +39,7 @@ pub struct Gatherer<'a> {
     in_force: InForce,
     standing: Standing,
     source: Source,
+    lookout: Lookout,
     last_cut: Instant,
     last_sweep: Option<Instant>,
 }
@@ -82,6 +84,7 @@ impl<'a> Gatherer<'a> {
             in_force,
             standing,
             source,
+            lookout: Lookout::default(),
             last_cut: Instant::now(),
             last_sweep: None,
         })
@@ -101,7 +104,7 @@ impl<'a> Gatherer<'a> {
                 return self.cut(None, true);
             } else if self.is_full() && self.term.schedule.lock().holds_up_backlog(Instant::now()) {
                 std::thread::sleep(BUSY_POLL);
-            } else if is_ripe || self.has_no_room() || self.sweep_is_due() {
+            } else if is_ripe || self.has_no_room() || self.sweep_is_due() || self.lookout.has_answer() {
                 self.cut(None, false)?;
             } else if let Ok(request) = requests.try_recv() {
                 self.take(request)?;
@@ -155,7 +158,17 @@ impl<'a> Gatherer<'a> {
         }
     }
 
+    /// Adds the schemas that the haul needs to the setup. Gives a request for that, so that it is put on record.
+    fn learn_schemas(&mut self) -> Result<Option<(Request, Vec<Order>)>> {
+        let Some(bundle) = self.lookout.prepare(&self.in_force, &mut self.source)? else { return Ok(None) };
+        self.in_force = self.engine.stored(self.in_force.with(bundle))?;
+        self.engine.put_in_force(self.in_force.clone());
+        let (by, (reply, _)) = ("schema registry".into(), tokio::sync::oneshot::channel());
+        Ok(Some((Request { command: Command::Reload, by, change: None, reply }, Vec::new())))
+    }
+
     fn cut(&mut self, asked: Option<(Request, Vec<Order>)>, is_last: bool) -> Result<()> {
+        let asked = asked.or(self.learn_schemas()?);
         let ((request, orders), sweep) = (asked.unzip(), self.sweep_is_due());
         let (is_behind, (mut haul, mut spans)) = (self.is_full(), self.source.cut(sweep));
         self.last_cut = Instant::now();

@@ -181,8 +181,8 @@ impl<'a> Recovery<'a> {
             self.standing.bear(engine, span.confine(topic, extent))?;
             let mut feed = span.feed();
             for (source, (start, end)) in (0..).zip(span.offsets) {
-                inputs.read(topic, source, start..end, |position, bytes| {
-                    feed.push_message(Origin { source, position }, bytes);
+                inputs.read_parcels(topic, source, start..end, |position, parcel| {
+                    feed.push_parcel(Origin { source, position }, parcel);
                     Ok(())
                 })?;
             }

@@ -4,6 +4,7 @@ mod client;
 mod cloud_event;
 mod cursor;
 mod describe;
+mod parcel;
 mod position;
 mod properties;
 mod queue;

@@ -72,6 +72,8 @@ impl Rereader {
         if wanted == self.lanes.len() {
             let mut start = TopicPartitionList::new();
             start.add_partition_offset(topic, partition, Offset::Offset(offsets.start))?;
+            // Otherwise the client learns of the topic's leaders only at its next scan, up to a second later.
+            self.reader.fetch_metadata(Some(topic), TIMEOUT)?;
             self.reader.incremental_assign(&start)?;
             self.lanes.push(Lane { topic: topic.into(), partition, fetched: VecDeque::new(), bytes: 0, paused: false });
         }

@@ -164,8 +164,8 @@ def test_an_outbox_has_one_user_one_owner_and_one_format(tmp_path):
     with pytest.raises(OutboxError, match="harbour"):
         open_outbox(tmp_path, "other")
     with closing(sqlite3.connect(tmp_path / "outbox.db")) as db:
-        db.execute("PRAGMA user_version = 2")
-    with pytest.raises(OutboxError, match="format 1"):
+        db.execute("PRAGMA user_version = 3")
+    with pytest.raises(OutboxError, match="format 2"):
         open_outbox(tmp_path)
 
 

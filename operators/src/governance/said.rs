@@ -37,14 +37,14 @@ impl Said {
     /// `may_hold` says whether an actor can be given this stream. Gives `None` for a message of plain readings.
     pub fn read(
         rules: &Governance,
-        message: &Message,
+        message: Option<&Message>,
         (channels, readings): (&[&str], &Readings),
         may_hold: impl Fn(&str) -> bool,
     ) -> Result<Option<Box<Self>>, FormatError> {
         let references = &rules.cross_references;
         let is_wanted = |kind: &str| [CUSTODY, OUTCOME].contains(&kind) || references.values().any(|it| it.reads(kind));
         let mut said = Self::default();
-        for event in message.events(is_wanted)? {
+        for event in message.map_or(Ok(Vec::new()), |message| message.events(is_wanted))? {
             if let Err(problem) = said.take(rules, &event, &may_hold) {
                 said.problem.get_or_insert(format!("a {:?} event was left out: {problem}", event.kind));
             }

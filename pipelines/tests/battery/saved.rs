@@ -55,6 +55,7 @@ fn readings_that_were_held_before_there_was_a_rating_go_on_without_one() {
         settings: Battery.settings(),
         neighbours: Default::default(),
         governance: None,
+        wire: None,
     };
     let (mut reorder, mut ready, empty) = (Reorder::default(), Readings::default(), encode(&Reorder::default()));
     reorder.deliver(driftline_client::Rows { times: &[0], values: &[3.7, -1.0, 25.0] }, 0, 1, &mut ready);

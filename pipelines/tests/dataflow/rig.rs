@@ -30,6 +30,7 @@ pub fn setup(domain: impl Domain + 'static, registry: Option<&str>) -> Arc<Setup
         settings: Settings::default(),
         neighbours: Default::default(),
         governance: Some(Default::default()),
+        wire: None,
     };
     let registry = Registry::parse(registry.unwrap_or_default()).unwrap();
     Arc::new(Setup { registry, pipelines: vec![pipeline.into()], files: Default::default() })

@@ -27,6 +27,7 @@ fn pipeline() -> Pipeline {
         settings,
         neighbours: Default::default(),
         governance: Some(Default::default()),
+        wire: None,
     }
 }
 

@@ -1,7 +1,7 @@
 //! The dashboard, `/metrics`, `/healthz` and `/readyz`, and `/control`, which takes only signed commands.
 
 use std::collections::VecDeque;
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 
 use crate::dashboard::{self, Access};
 use crate::engine::Engine;
-use crate::failure::usage;
+use crate::listen;
 
 const TAG: &[u8] = b"driftline/v1/control";
 /// Holds the operator's public key, a challenge, the body's SHA-256, and the signature of the last two.
@@ -41,25 +41,17 @@ pub fn warrant(key: &SecretKey, challenge: &str, body: &[u8]) -> String {
     format!("{} {signed} {}", key.public_key(), const_hex::encode(key.sign(TAG, signed.as_bytes())))
 }
 
-/// Serves on a thread of its own, and gives the address.
 pub fn serve(engine: Arc<Engine>, address: &str, access: &Access) -> Result<SocketAddr> {
-    let listener = TcpListener::bind(address).map_err(|error| {
-        usage(format!("cannot listen on {address}: {error}"), "choose another address with --listen")
-    })?;
-    listener.set_nonblocking(true)?;
-    let (address, runtime) =
-        (listener.local_addr()?, tokio::runtime::Builder::new_current_thread().enable_all().build()?);
-    let routes = Router::new()
-        .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(readiness))
-        .route("/metrics", get(metrics))
-        .route("/control/challenge", post(challenge))
-        .route("/control", post(control))
-        .with_state(Arc::new(Server { engine: engine.clone(), challenges: Mutex::default() }))
-        .merge(dashboard::routes(engine, access, address));
-    let serving = async { axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await };
-    std::thread::Builder::new().name("http".into()).spawn(move || runtime.block_on(serving))?;
-    Ok(address)
+    listen::serve(address, |address| {
+        Router::new()
+            .route("/healthz", get(async || "ok\n"))
+            .route("/readyz", get(readiness))
+            .route("/metrics", get(metrics))
+            .route("/control/challenge", post(challenge))
+            .route("/control", post(control))
+            .with_state(Arc::new(Server { engine: engine.clone(), challenges: Mutex::default() }))
+            .merge(dashboard::routes(engine, access, address))
+    })
 }
 
 fn refusal<Problem: std::fmt::Display>(status: StatusCode) -> impl Fn(Problem) -> Refusal {

@@ -118,7 +118,7 @@ pub enum Item<'a> {
 }
 
 /// Takes an item, with its line number and its text.
-type Take<'a> = dyn FnMut(i64, &[u8], Item) -> Result<()> + 'a;
+type Take<'a, Place = i64> = dyn FnMut(Place, &[u8], Item) -> Result<()> + 'a;
 
 pub struct Files<'a> {
     pub paths: &'a [PathBuf],
@@ -132,7 +132,7 @@ impl Files<'_> {
         self.read_into(&mut take)
     }
 
-    fn read_into(&self, take: &mut dyn FnMut(Origin, &[u8], Item) -> Result<()>) -> Result<BTreeSet<String>> {
+    fn read_into(&self, take: &mut Take<Origin>) -> Result<BTreeSet<String>> {
         self.options.check_names(self.channels)?;
         let size = |path: &PathBuf| {
             path.metadata()

@@ -250,7 +250,7 @@ impl<'a> Reader<'a> {
         &self,
         path: &Path,
         lines: &mut Lines,
-        complain: &mut dyn FnMut(i64, &[u8], String) -> Result<()>,
+        complain: &mut impl FnMut(i64, &[u8], String) -> Result<()>,
     ) -> Result<Table> {
         let mut failure = usage(
             "no line near its top is a header with a `timestamp` column",

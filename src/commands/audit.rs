@@ -88,8 +88,7 @@ impl Audit {
             was_rerun && is_of(focus.as_ref(), about.pipeline.as_deref(), about.stream.as_deref())
         });
 
-        let (mut out, findings) =
-            (self.form.printer(), Vec::from_iter(log.findings.iter().chain(&records.findings)));
+        let (mut out, findings) = (self.form.printer(), Vec::from_iter(log.findings.iter().chain(&records.findings)));
         out.list(&findings, &["problem", "type", "id", "stream", "epoch", "detail"])?;
         let proof = (was_rerun && focus.is_some() && findings.is_empty()).then(|| witness.prove(self.message));
         let head = log.tree.map(|tree| tree.head());

@@ -38,7 +38,7 @@ pub enum Command {
     #[command(subcommand)]
     Plan(plan::Plan),
     /// Sign readings and send them to Kafka
-    Publish(publish::Publish),
+    Publish(Box<publish::Publish>),
     /// Send alerts and verdicts from Kafka to Alertmanager and to webhooks
     Forward(forward::Forward),
     /// Print the JSON Schema of records

@@ -16,6 +16,7 @@ const VALUES_IN_A_MESSAGE: usize = 4000;
 
 #[derive(clap::Args)]
 pub struct Publish {
+    /// tide, battery, flight, generic for any other sensor, or a pipeline of --config
     #[arg(long, value_name = "NAME")]
     pipeline: String,
     /// Tables of readings, or JSON Lines of messages; gzipped or not; oldest first. - is standard input
@@ -30,7 +31,7 @@ pub struct Publish {
     /// Take the brokers, the topic and the deployment from this config
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// [default: 127.0.0.1:9092]
+    /// The Kafka brokers [default: 127.0.0.1:9092]
     #[arg(long, value_name = "HOST:PORT")]
     brokers: Option<String>,
     /// Readings of one stream under one signature [default: 1 from standard input, up to 100 otherwise]

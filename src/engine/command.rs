@@ -22,20 +22,24 @@ use crate::storage::part::Opened;
 
 #[derive(Clone, Debug, Serialize, Deserialize, clap::Args, JsonSchema)]
 pub struct Target {
+    /// Its name in the config
     #[arg(long, value_name = "NAME")]
     pub pipeline: String,
+    /// The name that its messages give
     #[arg(long, value_name = "NAME")]
     pub stream: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, clap::Args, JsonSchema)]
 pub struct Scope {
+    /// Its name in the config
     #[arg(long, value_name = "NAME")]
     pub pipeline: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, clap::Args, JsonSchema)]
 pub struct Choice {
+    /// Its name in the config
     #[arg(long, value_name = "NAME")]
     pub pipeline: String,
     /// The proposal's `model`, as `ctl proposal` shows it
@@ -45,8 +49,10 @@ pub struct Choice {
 
 #[derive(Clone, Debug, Serialize, Deserialize, clap::Args, JsonSchema)]
 pub struct Party {
+    /// Its name in the config
     #[arg(long, value_name = "NAME")]
     pub pipeline: String,
+    /// Its name in the key registry
     #[arg(long = "actor", value_name = "NAME")]
     pub actor_id: String,
 }
@@ -57,6 +63,7 @@ pub struct Stake {
     #[command(flatten)]
     #[serde(flatten)]
     pub party: Party,
+    /// The name that its messages give
     #[arg(long, value_name = "NAME")]
     pub stream: String,
 }

@@ -1,6 +1,6 @@
 //! The forwarder's metrics, and `/metrics`, `/healthz` and `/readyz`.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 
 use anyhow::Result;
 use axum::Router;
@@ -11,7 +11,7 @@ use axum::routing::get;
 use prometheus::core::Collector;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
 
-use crate::failure::usage;
+use crate::listen;
 
 /// One target's series.
 #[derive(Clone)]
@@ -69,22 +69,13 @@ impl Metrics {
         Meters { reading, failing, backlog, delivered, retries, refused, skipped }
     }
 
-    /// Serves on a thread of its own, and gives the address.
     pub fn serve(&self, address: &str) -> Result<SocketAddr> {
-        let listener = TcpListener::bind(address).map_err(|error| {
-            usage(format!("cannot listen on {address}: {error}"), "choose another address with --listen")
-        })?;
-        listener.set_nonblocking(true)?;
-        let (address, runtime) =
-            (listener.local_addr()?, tokio::runtime::Builder::new_current_thread().enable_all().build()?);
         let routes = Router::new()
             .route("/healthz", get(async || "ok\n"))
             .route("/readyz", get(readiness))
             .route("/metrics", get(render))
             .with_state(self.clone());
-        let serving = async { axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await };
-        std::thread::Builder::new().name("http".into()).spawn(move || runtime.block_on(serving))?;
-        Ok(address)
+        listen::serve(address, |_| routes)
     }
 }
 

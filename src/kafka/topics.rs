@@ -75,9 +75,7 @@ impl Catalogue {
         }
         let new = missing.iter().map(|name| {
             let topic = |partitions| NewTopic::new(name, partitions, TopicReplication::Fixed(-1));
-            if **name == self.kafka.topic(Topic::Progress) {
-                NewTopic { config: PROGRESS_RETENTION.into(), ..topic(1) }
-            } else if **name == self.kafka.undelivered_topic() {
+            if **name == self.kafka.topic(Topic::Progress) || **name == self.kafka.undelivered_topic() {
                 NewTopic { config: PROGRESS_RETENTION.into(), ..topic(1) }
             } else if **name == self.kafka.firing_topic() {
                 topic(1).set("cleanup.policy", "compact")

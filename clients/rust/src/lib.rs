@@ -19,10 +19,10 @@
 
 mod canonical;
 mod event;
+mod header;
 /// For `driftline publish`, which keeps its place in a live source in one.
 #[doc(hidden)]
 pub mod journal;
-mod header;
 /// For the engine, which reads other JSON with the same parser.
 #[doc(hidden)]
 pub mod json;

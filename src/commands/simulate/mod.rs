@@ -22,11 +22,13 @@ const INCIDENTS: [(&str, Incident); 7] = [
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  driftline simulate --event surge@40 | driftline replay --pipeline tide -")]
 pub struct Simulate {
+    /// The kind of sensor
     #[arg(long, value_name = "NAME", default_value = "tide", value_parser = ["tide", "battery", "flight"])]
     pipeline: String,
     /// How many, named gauge-0, cell-0 or flight-0 and so on
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     streams: u32,
+    /// How long gauges run
     #[arg(long, value_name = "N", default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     days: u32,
     /// Minutes between readings

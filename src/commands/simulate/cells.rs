@@ -27,6 +27,7 @@ const INCIDENTS: [(&str, Incident); 12] = [
 #[derive(clap::Args)]
 #[command(next_help_heading = "Battery")]
 pub struct Cells {
+    /// How many times each cell is discharged
     #[arg(long, value_name = "N", default_value_t = 60, conflicts_with_all = ["days", "minutes", "weather"])]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]
     cycles: u32,

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 import pytest
 
 from harness.deployment import Process
+from harness.programs import installed
 from harness.signing import Actor, Chain
 from harness.sources import Answer, Link, Mosquitto, Website
 from harness.tools import BINARY, driftline, free_port, parse, wait_for
@@ -363,7 +364,7 @@ def test_mqtt_over_mutual_tls_with_a_password(gateway, monkeypatch):
     for name, signer in [("ca", ""), ("other", ""), ("server", leaf), ("client", leaf)]:
         command = f"{new} -subj /CN={name} -keyout {name}.key -out {name}.pem {signer}"
         subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
-    subprocess.run(["mosquitto_passwd", "-b", "-c", "passwords", "me", SECRET], cwd=folder, check=True)
+    subprocess.run([installed("mosquitto_passwd"), "-b", "-c", "passwords", "me", SECRET], cwd=folder, check=True)
     listener = [f"listener {port} 127.0.0.1", "cafile ca.pem", "certfile server.pem", "keyfile server.key"]
     with Mosquitto(folder, *listener, "require_certificate true", "password_file passwords") as mosquitto:
         options = ["--mqtt", f"mqtts://127.0.0.1:{port}", "--topic", "gauges/{stream}", "--print", "--user", "me"]

@@ -1,10 +1,11 @@
 """Chromium, from PATH."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from playwright.sync_api import Page, sync_playwright
+
+from harness.programs import installed
 
 FLAGS = [
     "--disable-gpu",
@@ -17,7 +18,6 @@ FLAGS = [
 
 @contextmanager
 def browser_page(width: int = 1920, height: int = 1080) -> Iterator[Page]:
-    if not (chromium := shutil.which("chromium")):
-        raise FileNotFoundError("there is no chromium on PATH")
+    chromium = installed("chromium")
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=FLAGS) as browser:
         yield browser.new_page(viewport={"width": width, "height": height})

@@ -1,8 +1,6 @@
 """What `publish` follows: a web server to stand in for an API, a real Mosquitto, and a link that can be cut."""
 
 import getpass
-import os
-import shutil
 import socket
 import subprocess
 import threading
@@ -13,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
+from .programs import installed
 from .tools import free_port, wait_for
 
 
@@ -116,7 +115,7 @@ class Mosquitto:
         (folder / "mosquitto.conf").write_text("\n".join([*own, *listener, *settings, ""]))
 
     def start(self) -> None:
-        program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin") or "mosquitto"
+        program = installed("mosquitto")
         log = self.folder / "mosquitto.log"
         with log.open("wb") as file:
             self.popen = subprocess.Popen([program, "-c", "mosquitto.conf"], cwd=self.folder, stderr=file)

@@ -253,6 +253,7 @@ impl Config {
     }
 
     fn resolve_paths(&mut self, folder: &Path) {
+        self.forward.resolve_paths(folder);
         self.kafka.folder = folder.into();
         self.kafka.properties.values_mut().for_each(|secret| secret.resolve_path(folder));
         self.pipelines.values_mut().flat_map(|it| &mut it.value).for_each(|value| value.resolve_paths(folder));

@@ -13,8 +13,8 @@ scrape_configs:
   - job_name: driftline
     static_configs:
       - targets: ["engine:9464"]
-        labels: {deployment: driftline}
+        labels: {deployment: default}
   - job_name: driftline-forwarder
     static_configs:
       - targets: ["forwarder:9465"]
-        labels: {deployment: driftline}
+        labels: {deployment: default}

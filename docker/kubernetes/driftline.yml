@@ -30,6 +30,17 @@ spec:
   ports:
     - {name: http, port: 9464}
 ---
+apiVersion: v1
+kind: Service
+metadata:
+  name: driftline-forwarder
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {app.kubernetes.io/name: driftline, app.kubernetes.io/component: forwarder}
+  ports:
+    - {name: http, port: 9465}
+---
 # The dashboard has no login, so only Prometheus's namespace gets in. `kubectl port-forward` is not affected.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

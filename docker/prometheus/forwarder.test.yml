@@ -24,3 +24,15 @@ tests:
           - {labels: '{alertname="DriftlineNotForwarding", instance="stuck"}', value: 1}
           - {labels: '{alertname="DriftlineForwarderDropping", instance="refused"}', value: 1}
           - {labels: '{alertname="DriftlineForwarderDropping", instance="late"}', value: 1}
+
+  - name: no target pages, and only a growing backlog is a warning
+    interval: 1m
+    input_series:
+      - {series: 'driftline_forward_backlog{instance="slow", target="a"}', values: 200+50x20}
+      - {series: 'driftline_forward_backlog{instance="gaining", target="a"}', values: 2000-50x20}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="DriftlineForwarderNotScraped"}', value: 1}
+          - {labels: '{alertname="DriftlineForwarderBehind", instance="slow"}', value: 1}

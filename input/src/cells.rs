@@ -243,7 +243,7 @@ pub fn number(cell: &str, decimal_comma: bool) -> Result<f64, String> {
         }
         _ => text.replace(',', "."),
     };
-    finite(&plain).ok_or_else(|| format!("{cell:?} is not a number; leave the cell empty if the value is missing"))
+    finite(&plain).ok_or_else(|| format!("{cell:?} is not a number; leave it empty if the value is missing"))
 }
 
 /// Such as `1.143`, which is seldom a little over one where commas mark decimals.

@@ -162,6 +162,11 @@ impl Layout {
             let unit = TableOptions::lookup(&options.units, name)
                 .or(heading.remark.as_deref())
                 .or(heading.unit_suffix(channel).filter(|_| !are_declared));
+            if let Some((given, stated)) = unit.zip(heading.remark.as_deref())
+                && scale(stated, given).is_some_and(|factor| factor != 1.0)
+            {
+                layout.assumptions.push(format!("{:?} is in {given}, against its heading (--unit)", cells[column]));
+            }
             // A table with headings of its own may well have units of its own.
             if unit.is_none() && standard && !are_declared {
                 unstated.push(format!("`{name}` is in {}", channel.unit));

@@ -129,7 +129,10 @@ impl Lines {
                 return Err(io::Error::other(format!("its first {} MiB do not show its layout", MOST_AHEAD >> 20)));
             }
             self.buffer.resize(self.end + BUFFER, 0);
-            self.end += self.text.read(&mut self.buffer[self.end..])?;
+            self.end += self.text.read(&mut self.buffer[self.end..]).map_err(|error| match error.kind() {
+                io::ErrorKind::UnexpectedEof => io::Error::other("it is cut short\n  help: fetch or copy it again"),
+                _ => error,
+            })?;
         }
         Ok(&self.buffer[self.at..self.end])
     }

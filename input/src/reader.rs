@@ -280,6 +280,9 @@ impl<'a> Reader<'a> {
                     let problem = format!("line {line} seems to be JSON, but other text stands above it");
                     failure = usage(problem, "remove that text");
                 }
+                Err(Mismatch::NoTime) if text.to_ascii_lowercase().contains("<html") => {
+                    failure = complained("it is a web page, such as a server sends for an error")
+                }
                 Err(Mismatch::NoTime) => {}
                 Err(Mismatch::NoChannel(name)) => {
                     failure = usage(

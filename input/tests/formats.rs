@@ -118,7 +118,7 @@ const SAMPLES: &[Sample] = &[
             {"error": {"message":"No data was found."}}"#,
         rows: &[
             "1234567 2021-03-04T00:00:00Z 1.25",
-            "line 3: data[1]: `level`: \"high\" is not a number; leave the cell empty if the value is missing",
+            "line 3: data[1]: `level`: \"high\" is not a number; leave it empty if the value is missing",
             "1234567 2021-03-04T00:12:00Z",
             "line 5: the publisher answered with an error: No data was found.",
         ],

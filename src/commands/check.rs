@@ -44,13 +44,17 @@ impl Check {
         if config.engine_key.is_some() {
             println!("ok  engine key {}", config.load_engine_key()?.public_key());
         }
+        if let targets @ 1.. = crate::forward::check(&config)? {
+            println!("ok  forwarding, targets: {targets}");
+        }
         if self.offline {
             return Ok(());
         }
 
         crate::wire::check_registries(&config)?;
         let store = Store::open(&config)?;
-        store.put("check", "driftline can write here".into()).and_then(|()| store.delete("check"))?;
+        let probe = format!("check-{:x}", getrandom::u64()?);
+        store.put(&probe, "driftline can write here".into()).and_then(|()| store.delete(&probe))?;
         snapshot::last_bundle(&store)?.map_or(Ok(()), |last| bundle.check_follows(&last, &config.forget_pipelines))?;
         println!("ok  storage {}, snapshots: {}", store.location, store.snapshots()?.len());
         let topics = config.kafka.topics_with(&bundle.topics);

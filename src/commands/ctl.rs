@@ -208,6 +208,8 @@ impl Client {
             .map_err(reqwest::Error::without_url)
             .with_context(|| format!("no engine answers at {url}; give its address with --engine"))?;
         let (status, text) = (response.status(), response.text()?);
+        let is_engine = status != reqwest::StatusCode::NOT_FOUND;
+        ensure!(is_engine, usage(format!("what answers at {url} is not an engine"), "give its address with --engine"));
         ensure!(status.is_success(), "{}", if text.is_empty() { status.to_string() } else { text.trim_end().into() });
         Ok(text)
     }

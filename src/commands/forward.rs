@@ -1,5 +1,3 @@
-use std::path::Path;
-
 use anyhow::Result;
 
 use super::ConfigFile;
@@ -22,7 +20,6 @@ pub struct Forward {
 impl Forward {
     pub fn run(self) -> Result<()> {
         let mut config = self.config.load()?;
-        config.forward.resolve_paths(self.config.path.parent().unwrap_or(Path::new("")));
         config.forward.add(&self.alertmanager, &self.webhook)?;
         crate::forward::run(config, &self.listen)
     }

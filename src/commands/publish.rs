@@ -77,6 +77,9 @@ fn unsigned() -> anyhow::Error {
 impl Publish {
     pub fn run(self) -> Result<()> {
         let mut config = Config::for_pipeline(self.config.as_deref(), &self.pipeline)?;
+        if self.config.is_none() && std::path::Path::new("config.toml").exists() {
+            eprintln!("Assumed: the default deployment and topics, not those of config.toml (--config)");
+        }
         config.kafka.brokers = self.brokers.clone().unwrap_or(config.kafka.brokers);
         let signer = self.signer(&config)?;
         if !self.files.is_empty() {

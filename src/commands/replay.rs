@@ -239,9 +239,9 @@ impl Summary {
         if let Some(need) = assessments_need.filter(|_| !self.counts.contains_key("Assessments")) {
             eprintln!("Assessments: none. They need {need}");
         }
-        if self.counts.get("Rejected").and_then(|counts| counts.get("late")).is_some_and(|late| *late > readings) {
+        if self.counts.get("Rejected").and_then(|counts| counts.get("late")).is_some_and(|late| 2 * late > readings) {
             eprintln!(
-                "Most were late: sort the rows oldest first or, for several sensors, give --column stream=HEADING"
+                "Many were late: give files and rows oldest first or, for several sensors, give --column stream=HEADING"
             );
         }
         self.counts.entry("Alerts").or_default();

@@ -32,7 +32,7 @@ impl StateDir {
         lock.try_lock().map_err(|error| match error {
             TryLockError::Error(error) => unusable(error),
             TryLockError::WouldBlock => usage(
-                format!("another engine is running with {}", path.display()),
+                format!("another engine is running with the `state_dir` {path:?}"),
                 "stop it first, or give a standby its own `state_dir`",
             ),
         })?;

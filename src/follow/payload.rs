@@ -1,5 +1,7 @@
 //! Turns an MQTT message into readings.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Error, Result, bail, ensure};
 use driftline_client::{Decoder, check_name};
 use driftline_input::Fields;
@@ -13,6 +15,7 @@ use crate::publisher::{self, Message};
 
 /// Once signed, it still fits in a Kafka message however its numbers are spelt.
 const MOST_BYTES: usize = 250_000;
+const STRANGERS_LOGGED: usize = 20;
 
 enum Content {
     /// A driftline message and, unless it is signed, the body to sign.
@@ -38,11 +41,21 @@ pub struct Payloads {
     decoder: Decoder,
     /// Whether the log has said that a time was missing, and that a zone was.
     has_said: [bool; 2],
+    /// The names under `{channel}` that the log has said are none.
+    strangers: BTreeSet<String>,
 }
 
 impl Payloads {
     pub fn new(patterns: Vec<Pattern>, channels: &'static [Channel], fields: Fields, signed_only: bool) -> Self {
-        Self { patterns, channels, fields, signed_only, decoder: Decoder::default(), has_said: [false; 2] }
+        Self {
+            patterns,
+            channels,
+            fields,
+            signed_only,
+            decoder: Decoder::default(),
+            has_said: [false; 2],
+            strangers: BTreeSet::new(),
+        }
     }
 
     pub fn filters(&self) -> impl Iterator<Item = String> {
@@ -78,7 +91,14 @@ impl Payloads {
         let channel = named.channel.map(|name| self.fields.channel(name));
         // A device's other topics, such as its status, are no mistake. Nor is the clearing of a retained message.
         if channel == Some(None) || payload.is_empty() {
-            tracing::debug!("{topic:?} is not a channel, or its message is empty");
+            if let Some(name) =
+                named.channel.filter(|_| channel == Some(None) && self.strangers.len() < STRANGERS_LOGGED)
+                && self.strangers.insert(name.into())
+            {
+                tracing::warn!(
+                    "{topic:?} is left out: {name:?} is not a channel. If it is one, see --column CHANNEL=NAME"
+                );
+            }
             return Ok(Vec::new());
         }
         ensure!(payload.len() <= MOST_BYTES, "it is over the limit of {MOST_BYTES} bytes");

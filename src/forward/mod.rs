@@ -28,7 +28,7 @@ use self::status::Metrics;
 use self::tracker::Tracker;
 use self::webhook::Webhook;
 use crate::config::Config;
-use crate::kafka::Catalogue;
+use crate::kafka::{Catalogue, Topic};
 
 /// Between looks at work that another thread leaves, or at whether to stop.
 const NAP: Duration = Duration::from_millis(20);
@@ -38,24 +38,20 @@ const STOP_DEADLINE: Duration = Duration::from_secs(5);
 
 /// Runs until a signal comes.
 pub fn run(config: Config, listen: &str) -> Result<()> {
-    let Config { deployment, kafka, forward: settings, .. } = config;
     let (mut signals, metrics) = (Signals::new([SIGTERM, SIGINT])?, Metrics::new()?);
-    let stopping = Arc::new(AtomicBool::new(false));
-    settings.check()?;
+    let (kafka, stopping) = (&config.kafka, Arc::new(AtomicBool::new(false)));
+    let (alertmanagers, webhooks) = targets(&config, &metrics, &stopping)?;
     // A wrong Kafka property ends the program here. Whatever goes wrong later is tried again.
-    Catalogue::new(&kafka)?;
-    let (mut alertmanagers, mut webhooks) = (Vec::new(), Vec::new());
-    for (name, target) in &settings.alertmanagers {
-        let meters = metrics.of(name);
-        alertmanagers.push(Alertmanager::new(name, target, &deployment, settings.resend_seconds, meters)?);
-    }
-    for (name, target) in &settings.webhooks {
-        webhooks.push(Webhook::new(name, target, &kafka, metrics.of(name), stopping.clone())?);
-    }
+    let (catalogue, progress) = (Catalogue::new(kafka)?, kafka.topic(Topic::Progress));
+    spawn(move || {
+        if catalogue.missing(std::slice::from_ref(&progress)).is_ok_and(|missing| !missing.is_empty()) {
+            tracing::warn!(topic = progress, "no engine has run here yet; if one should have, check `topic_prefix`");
+        }
+    });
     tracing::info!("metrics are at http://{}/metrics", metrics.serve(listen)?);
 
     if !alertmanagers.is_empty() {
-        let mut tracker = Tracker::new(&kafka, &alertmanagers, metrics.firing.clone());
+        let mut tracker = Tracker::new(kafka, &alertmanagers, metrics.firing.clone());
         spawn(move || persist("Alertmanager", &tracker.reading(), || tracker.follow()));
     }
     for alertmanager in alertmanagers {
@@ -74,6 +70,28 @@ pub fn run(config: Config, listen: &str) -> Result<()> {
     }
     tracing::info!("stopped");
     Ok(())
+}
+
+/// Sends nothing, and gives the number of targets.
+pub fn check(config: &Config) -> Result<usize> {
+    let count = config.forward.alertmanagers.len() + config.forward.webhooks.len();
+    if count > 0 {
+        targets(config, &Metrics::new()?, &Arc::default())?;
+    }
+    Ok(count)
+}
+
+fn targets(config: &Config, metrics: &Metrics, stop: &Arc<AtomicBool>) -> Result<(Vec<Alertmanager>, Vec<Webhook>)> {
+    let Config { deployment, kafka, forward: settings, .. } = config;
+    settings.check()?;
+    let (mut alertmanagers, mut webhooks) = (Vec::new(), Vec::new());
+    for (name, target) in &settings.alertmanagers {
+        alertmanagers.push(Alertmanager::new(name, target, deployment, settings.resend_seconds, metrics.of(name))?);
+    }
+    for (name, target) in &settings.webhooks {
+        webhooks.push(Webhook::new(name, target, kafka, metrics.of(name), stop.clone())?);
+    }
+    Ok((alertmanagers, webhooks))
 }
 
 /// A panic ends the process, which would otherwise look healthy with a target left out.

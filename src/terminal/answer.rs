@@ -13,6 +13,9 @@ pub fn tables(answer: &Value, width: u16) -> String {
     let (mut fields, mut lists) = (bare_table(width), Vec::new());
     for (path, value) in leaves {
         match value {
+            Value::Array(items) if value[0]["type"] == "rejected" => {
+                lists.push(format!("{path}:\n{}", list(items, &["reason", "origin", "detail"], width)));
+            }
             Value::Array(items) if items.first().is_some_and(Value::is_object) => {
                 let names = items.iter().filter_map(Value::as_object).flat_map(|item| item.keys().map(String::as_str));
                 lists.push(format!("{path}:\n{}", list(items, &Vec::from_iter(BTreeSet::from_iter(names)), width)));

@@ -201,6 +201,7 @@ def test_real_cyclers_get_the_capacity_that_they_counted_and_a_clock_fault_costs
         done = driftline("replay", "--pipeline", "battery", shared / "data/battery/exports" / name)
         return list(map(parse, done.stdout.splitlines()))
 
+    assert {record["type"] for record in records("arbin_lfp.csv.gz")} == {"assessment"}
     capacities = [record["capacity_ah"] for record in records("arbin_lfp.csv.gz") if record["type"] == "assessment"]
     # A capacity is counted down to 2.7 V, and this cell goes lower.
     rows = [row for row in rows_of(shared / "data/battery/exports/arbin_lfp.csv.gz") if float(row["Current"]) < -1]

@@ -274,3 +274,5 @@ def test_a_wrong_target_is_explained_without_its_secrets(site, receiver, table, 
         config.write("\n[forward]\n" + table.replace("URL", f"'{receiver.url}/hush'"))
     said = driftline("forward", "--listen", "127.0.0.1:0", cwd=site.folder, code=2).stderr
     assert words in said and "help:" in said and "hush" not in said
+    if "nowhere" not in said:
+        assert driftline("check", "--offline", cwd=site.folder, code=2).stderr == said

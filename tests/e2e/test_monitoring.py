@@ -66,7 +66,7 @@ def dashboard_queries():
     for panel in DASHBOARD["panels"]:
         for target in panel.get("targets", []):
             assert panel["datasource"]["uid"] == "${datasource}"
-            expression = target["expr"].replace("$deployment", "driftline").replace("$__rate_interval", "10m")
+            expression = target["expr"].replace("$deployment", "default").replace("$__rate_interval", "10m")
             yield expression, set(re.findall(r"{{(\w+)}}", target.get("legendFormat", "")))
 
 
@@ -123,7 +123,7 @@ def test_the_rules_and_the_dashboard_work_on_what_an_engine_serves(site, story):
         prometheus.query(expression)
         assert prometheus.unknown(expression) == [], expression
     variable = re.fullmatch(r"label_values\((.+), (\w+)\)", DASHBOARD["templating"]["list"][1]["query"])
-    assert prometheus.get(f"label/{variable[2]}/values", **{"match[]": variable[1]}) == ["driftline"]
+    assert prometheus.get(f"label/{variable[2]}/values", **{"match[]": variable[1]}) == ["default"]
 
     # Prometheus takes each of these mistakes without complaint.
     for expression, mistake in {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use driftline_operators::domain::{Fault, FrontEnd, Observation, Report, Steps};
 use driftline_operators::keep;
 use driftline_operators::look::Plot;
-use driftline_operators::time::Time;
+use driftline_operators::time::{MILLISECOND, Time};
 use serde::{Deserialize, Serialize};
 
 use super::assessment::{Basis, assess};
@@ -26,6 +26,8 @@ use super::verify::is_doubtful_gain;
 use super::{CURRENT, RATED_CAPACITY, TEMPERATURE, VOLTAGE, saved};
 
 const RECENT_SAMPLES: usize = 64;
+/// A cycler can log one measurement twice, this close together. The copy would look like a voltage that stood still.
+const ECHO_WITHIN: Time = MILLISECOND;
 const RECENT_CAPACITIES: usize = 5;
 /// A discharge of less than this share of the capacity is not a cycle.
 const LEAST_DEPTH: f64 = 0.15;
@@ -69,7 +71,10 @@ impl FrontEnd for BatteryFrontEnd {
         if let Some(rating) = values.get(RATED_CAPACITY).filter(|rating| **rating > 0.0) {
             self.life.rate(*rating);
         }
-        if values[VOLTAGE].is_nan() || values[CURRENT].is_nan() {
+        let is_echo = self.recent.back().is_some_and(|last| {
+            time - last.time <= ECHO_WITHIN && (last.voltage, last.current) == (values[VOLTAGE], values[CURRENT])
+        });
+        if is_echo || values[VOLTAGE].is_nan() || values[CURRENT].is_nan() {
             return None;
         }
         let limits = range::limits(self.life.first_capacity());

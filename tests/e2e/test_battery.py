@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -40,8 +41,12 @@ def test_faults_are_named_and_days_of_rest_are_neither_a_fault_nor_a_silence(tab
 
 def test_a_measurement_that_is_logged_twice_is_no_fault():
     header, *rows = driftline("simulate", "--pipeline", "battery", "--cycles", 6).stdout.splitlines(keepends=True)
-    assert "." not in rows[0].split(",")[1]
-    echoed = [row + row.replace("Z,", ".0001Z,") if number % 40 < 2 else row for number, row in enumerate(rows)]
+
+    def echo(row):
+        stream, time, values = row.split(",", 2)
+        return f"{stream},{(datetime.fromisoformat(time) + timedelta(microseconds=100)).isoformat()},{values}"
+
+    echoed = [row + echo(row) if number % 40 < 2 else row for number, row in enumerate(rows)]
     records = replay(stdin=header + "".join(echoed))
     assert {record["type"] for record in records} == {"assessment"}
 

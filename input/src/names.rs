@@ -2,8 +2,7 @@
 
 use driftline_client::check_name;
 use foldhash::{HashMap, HashSet};
-
-use crate::cells::narrow;
+use icu_normalizer::DecomposingNormalizerBorrowed;
 
 const MOST_REMEMBERED: usize = 100_000;
 
@@ -32,9 +31,8 @@ impl Names {
         check_name("stream", name).map_err(|error| error.to_string())?;
         if !self.is_forgetful && self.checked.len() < MOST_REMEMBERED {
             self.checked.insert(name.into());
-            if let Some(other) =
-                self.by_plain_form.insert(narrow(name).trim_end_matches('.').to_lowercase(), name.into())
-            {
+            let plain = DecomposingNormalizerBorrowed::new_nfkd().normalize(name);
+            if let Some(other) = self.by_plain_form.insert(plain.trim_end_matches('.').to_lowercase(), name.into()) {
                 self.assumption.get_or_insert_with(|| format!("{other:?} and {name:?} are two streams"));
             }
         }

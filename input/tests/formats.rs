@@ -327,6 +327,12 @@ const SAMPLES: &[Sample] = &[
         ..GAUGE
     },
     Sample {
+        text: "stream,time,level (m)\n\u{c5}l,2021-03-04T00:00Z,1\nA\u{30a}l,2021-03-04T00:06Z,2\n",
+        rows: &["\u{c5}l 2021-03-04T00:00:00Z 1", "A\u{30a}l 2021-03-04T00:06:00Z 2"],
+        assumed: &["are two streams"],
+        ..GAUGE
+    },
+    Sample {
         text: "stream;time;level (m)\npier;2021-03-04T00:00Z;1.250\nquay;2021-03-04T00:00Z;2\nPIER.;2021-03-04T00:06Z;3\n",
         rows: &["pier 2021-03-04T00:00:00Z 1.25", "quay 2021-03-04T00:00:00Z 2", "PIER. 2021-03-04T00:06:00Z 3"],
         assumed: &["\"pier\" and \"PIER.\" are two streams", "\"1.250\" marks decimals"],

@@ -17,6 +17,11 @@ pub struct Fatal(pub String);
 #[error("standard output was closed")]
 pub struct ReaderGone;
 
+/// A [`Usage`] error has its own remedy, and keeps it and its exit code.
+pub fn with_remedy(error: anyhow::Error, remedy: &str) -> anyhow::Error {
+    if error.is::<Usage>() { error } else { anyhow::anyhow!("{error:#}\n  help: {remedy}") }
+}
+
 pub fn of_stdout(error: std::io::Error) -> anyhow::Error {
     match error.kind() {
         std::io::ErrorKind::BrokenPipe => ReaderGone.into(),

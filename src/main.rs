@@ -23,6 +23,7 @@ mod secret;
 mod signed;
 mod storage;
 mod terminal;
+mod web;
 mod wire;
 
 use clap::Parser;

@@ -1,11 +1,11 @@
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use driftline_operators::model::runtime;
 
 use super::ConfigFile;
 use crate::bundle::Bundle;
 use crate::cluster;
 use crate::engine::snapshot;
-use crate::failure::{Usage, usage};
+use crate::failure::{usage, with_remedy};
 use crate::kafka::Catalogue;
 use crate::storage::Store;
 
@@ -59,9 +59,7 @@ impl Check {
         println!("ok  storage {}, snapshots: {}", store.location, store.snapshots()?.len());
         let topics = config.kafka.topics_with(&bundle.topics);
         let remedy = "see `kafka.brokers`, and `security.protocol` in `kafka.properties`; or use --offline";
-        let missing = Catalogue::new(&config.kafka)?
-            .missing(&topics)
-            .map_err(|error| if error.is::<Usage>() { error } else { anyhow!("{error:#}\n  help: {remedy}") })?;
+        let missing = Catalogue::new(&config.kafka)?.missing(&topics).map_err(|error| with_remedy(error, remedy))?;
         println!(
             "ok  Kafka {}, which has {} of the {} topics; `run` makes any that are missing",
             config.kafka.brokers,

@@ -192,9 +192,9 @@ impl Access {
             None => self.config.load()?.load_engine_key()?,
         };
         // The engine speaks plain HTTP, so the system need have no certificates.
-        let http = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]);
+        let http = crate::web::builder(None)?.no_proxy().tls_certs_only([]);
         Ok(Client {
-            http: http.redirect(reqwest::redirect::Policy::none()).timeout(Duration::from_secs(300)).build()?,
+            http: http.timeout(Duration::from_secs(300)).build()?,
             key,
             url: format!("http://{}/control", self.engine.trim_start_matches("http://").trim_end_matches('/')),
         })

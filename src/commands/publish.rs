@@ -1,12 +1,12 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use driftline_client::{Decoder, check_name};
 use driftline_input::{Files, Item, TableOptions};
 
 use crate::config::{Attestation, Config, load_key};
-use crate::failure::{Usage, usage};
+use crate::failure::{usage, with_remedy};
 use crate::follow::{Follow, Target};
 use crate::publisher::{Destination, Message, Publisher, Signer, Way, open};
 
@@ -160,10 +160,8 @@ impl Publish {
     }
 
     fn sender(&self, config: &Config) -> Result<Sender> {
-        let way = self.destination(config).open().map_err(|error| match error.is::<Usage>() {
-            true => error,
-            false => anyhow!("{error:#}\n  help: see --brokers; nothing was sent"),
-        })?;
+        let way =
+            self.destination(config).open().map_err(|error| with_remedy(error, "see --brokers; nothing was sent"))?;
         Ok(Sender { way, rate: self.rate, began: Instant::now(), messages: 0, readings: 0 })
     }
 }

@@ -91,8 +91,7 @@ impl Follower {
         let board = Arc::new(Mutex::new(board));
         self.show(board.clone(), None);
 
-        let is_same =
-            |(now, before): (&Extent, &Extent)| now.id == before.id && now.partitions.len() == before.partitions.len();
+        let is_same = |(now, before): (&Extent, &Extent)| now.has_layout_of(before);
         loop {
             let surveyed = Instant::now();
             while surveyed.elapsed() < SURVEY_INTERVAL {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use driftline_operators::keep;
 use driftline_operators::time::{MILLISECOND, MINUTE, SECOND, Time};
 use serde::{Deserialize, Serialize};
 
@@ -65,7 +66,7 @@ impl Memory {
             }
             self.places.insert(stream, Place { heard: now, ..place });
         }
-        notes.receipts.into_iter().for_each(|receipt| self.keep(receipt));
+        notes.receipts.into_iter().for_each(|receipt| keep(&mut self.receipts, receipt, RECEIPTS));
     }
 
     /// What is new since this was last called.
@@ -150,14 +151,7 @@ impl Memory {
 
     pub fn add_receipt(&mut self, receipt: u64) {
         self.new_receipts.push(receipt);
-        self.keep(receipt);
-    }
-
-    fn keep(&mut self, receipt: u64) {
-        if self.receipts.len() == RECEIPTS {
-            self.receipts.pop_front();
-        }
-        self.receipts.push_back(receipt);
+        keep(&mut self.receipts, receipt, RECEIPTS);
     }
 
     /// Forgets the streams that have not been heard for `idle`, and names them.

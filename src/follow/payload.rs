@@ -89,16 +89,17 @@ impl Payloads {
         let named = self.patterns.iter().find_map(|pattern| pattern.read(topic));
         let named = named.context("it fits no --topic; an earlier subscription lasts until --client-id changes")?;
         let channel = named.channel.map(|name| self.fields.channel(name));
-        // A device's other topics, such as its status, are no mistake. Nor is the clearing of a retained message.
-        if channel == Some(None) || payload.is_empty() {
-            if let Some(name) =
-                named.channel.filter(|_| channel == Some(None) && self.strangers.len() < STRANGERS_LOGGED)
-                && self.strangers.insert(name.into())
-            {
+        // A device's other topics, such as its status, are no mistake.
+        if let (Some(name), Some(None)) = (named.channel, channel) {
+            if self.strangers.len() < STRANGERS_LOGGED && self.strangers.insert(name.into()) {
                 tracing::warn!(
                     "{topic:?} is left out: {name:?} is not a channel. If it is one, see --column CHANNEL=NAME"
                 );
             }
+            return Ok(Vec::new());
+        }
+        // This is how a retained message is cleared.
+        if payload.is_empty() {
             return Ok(Vec::new());
         }
         ensure!(payload.len() <= MOST_BYTES, "it is over the limit of {MOST_BYTES} bytes");

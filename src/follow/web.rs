@@ -4,9 +4,11 @@ use std::io::Read;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use reqwest::StatusCode;
 use reqwest::blocking::{Client, RequestBuilder};
 use reqwest::header::HeaderMap;
-use reqwest::{Certificate, StatusCode, redirect};
+
+use crate::web::{USER_AGENT, builder};
 
 /// All the world's aircraft take about 2 MB, and a month of water levels under 1 MB.
 const MOST_BYTES: u64 = 32 << 20;
@@ -20,17 +22,8 @@ const LONGEST_WAIT_SECONDS: i64 = 86_400;
 #[error("the server is limiting requests, so the next waits {} s", .0.as_secs())]
 pub struct Throttled(pub Duration);
 
-/// `authorities` is PEM, and takes the place of the system's.
 pub fn client(authorities: Option<&[u8]>) -> Result<Client> {
-    let mut client = Client::builder()
-        .user_agent(concat!("driftline/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(Duration::from_secs(10))
-        // A redirect could take a secret to another host.
-        .redirect(redirect::Policy::none());
-    if let Some(pem) = authorities {
-        client = client.tls_certs_only(Certificate::from_pem_bundle(pem)?);
-    }
-    Ok(client.build()?)
+    Ok(builder(authorities)?.user_agent(USER_AGENT).connect_timeout(Duration::from_secs(10)).build()?)
 }
 
 pub struct Reply {

@@ -8,12 +8,13 @@ use driftline_operators::time::{self, SECOND, Time};
 use jiff::fmt::rfc2822::DateTimeParser;
 use reqwest::blocking::{Client, RequestBuilder};
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
-use reqwest::{StatusCode, Url, redirect};
+use reqwest::{StatusCode, Url};
 
 use super::settings::Target;
 use super::status::Meters;
 use crate::failure::usage;
 use crate::secret::Secret;
+use crate::web;
 
 const USUAL_TIMEOUT_SECONDS: u32 = 10;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -70,9 +71,7 @@ impl Endpoint {
             if !path.is_empty() && !url.path().ends_with(&path.join("/")) {
                 url.path_segments_mut().expect("URLs of HTTP have paths").pop_if_empty().extend(path);
             }
-            // Following a redirect would turn a POST into a GET, whose success means nothing.
-            let client = Client::builder().redirect(redirect::Policy::none());
-            let client = client.user_agent(concat!("driftline/", env!("CARGO_PKG_VERSION"))).build()?;
+            let client = web::builder(None)?.user_agent(web::USER_AGENT).build()?;
             let timeout = Duration::from_secs(target.timeout_seconds.unwrap_or(USUAL_TIMEOUT_SECONDS).into());
             let endpoint = Self { name: name.into(), client, url, credentials, timeout, meters };
             let unusable = |_| usage("its URL or token cannot go in a request", "look for line breaks in them");

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use driftline_operators::time::{MILLISECOND, Time};
 use parking_lot::Mutex;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
@@ -163,6 +164,11 @@ pub fn poll(reader: &Reader, timeout: Duration) -> Result<Option<BorrowedMessage
             _ => Ok(None),
         },
     }
+}
+
+/// By the wall clock.
+pub fn published(message: &BorrowedMessage) -> Time {
+    message.timestamp().to_millis().unwrap_or(0).saturating_mul(MILLISECOND)
 }
 
 /// Closes its client on another thread, since that waits for a broker that may be down.

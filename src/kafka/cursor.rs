@@ -8,7 +8,7 @@ use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::message::{BorrowedMessage, Headers};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::client::{Detached, Reader, TIMEOUT, poll};
+use super::client::{Detached, Reader, TIMEOUT, poll, published};
 use super::{Catalogue, Extent, gone};
 use crate::config::Kafka;
 
@@ -40,7 +40,7 @@ impl Received {
             lane,
             partition: message.partition() as usize,
             offset: message.offset(),
-            published: message.timestamp().to_millis().unwrap_or(0).saturating_mul(MILLISECOND),
+            published: published(message),
             key: String::from_utf8_lossy(message.key().unwrap_or_default()).into(),
             value: message.payload().unwrap_or_default().into(),
             headers: headers.map(|header| (header.key.into(), header.value.unwrap_or_default().into())).collect(),
@@ -140,7 +140,7 @@ impl Lane {
     }
 
     fn check(&self, extent: Extent) -> Result<Extent> {
-        let is_same = extent.id == self.at_start.id && extent.partitions.len() == self.done.len();
+        let is_same = extent.has_layout_of(&self.at_start);
         ensure!(is_same, "the topic {} has new partitions, or was made again", self.topic);
         Ok(extent)
     }

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use driftline_operators::time::{MILLISECOND, Time};
+use driftline_operators::time::Time;
 use rdkafka::consumer::Consumer;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::Extent;
-use super::client::{Detached, Reader, poll};
+use super::client::{Detached, Reader, poll, published};
 use crate::config::Kafka;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -38,8 +38,7 @@ impl Tail {
     /// Gives `take` the next message's timestamp and value, if one comes soon.
     pub fn next(&mut self, take: impl FnOnce(Time, &[u8])) -> Result<()> {
         if let Some(message) = poll(&self.reader, POLL)? {
-            let time = message.timestamp().to_millis().unwrap_or_default().saturating_mul(MILLISECOND);
-            take(time, message.payload().unwrap_or_default());
+            take(published(&message), message.payload().unwrap_or_default());
             let is_reached = |(topic, partition, end): &(String, i32, i64)| {
                 *partition == message.partition() && topic == message.topic() && message.offset() + 1 >= *end
             };

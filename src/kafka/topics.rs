@@ -26,6 +26,13 @@ pub struct Extent {
     pub partitions: Vec<std::ops::Range<i64>>,
 }
 
+impl Extent {
+    /// The topic has neither been made again nor gained partitions.
+    pub fn has_layout_of(&self, earlier: &Self) -> bool {
+        self.id == earlier.id && self.partitions.len() == earlier.partitions.len()
+    }
+}
+
 /// Asks about topics.
 pub struct Catalogue {
     reader: Detached<Reader>,

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use comfy_table::Table;
 use serde_json::Value;
 
-use super::{bare_table, inert, text};
+use super::{bare_table, draw, inert, text};
 
 pub fn tables(answer: &Value, width: u16) -> String {
     let mut leaves = Vec::new();
@@ -37,9 +36,4 @@ fn gather<'a>(path: String, value: &'a Value, leaves: &mut Vec<(String, &'a Valu
     let Value::Object(fields) = value else { return leaves.push((path, value)) };
     let dot = if path.is_empty() { "" } else { "." };
     fields.iter().for_each(|(name, value)| gather(format!("{path}{dot}{}", inert(name)), value, leaves));
-}
-
-fn draw(mut table: Table) -> String {
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    table.trim_fmt()
 }

@@ -85,6 +85,11 @@ fn bare_table(width: u16) -> Table {
     table
 }
 
+fn draw(mut table: Table) -> String {
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt()
+}
+
 fn text(value: &Value) -> String {
     match value {
         Value::Null => "-".into(),
@@ -99,6 +104,6 @@ fn text(value: &Value) -> String {
 }
 
 /// A stranger's message is quoted in its rejection, and must not drive the terminal.
-pub fn inert(text: &str) -> String {
+fn inert(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }

@@ -3,13 +3,13 @@
 use comfy_table::{ColumnConstraint, Width};
 use serde_json::Value;
 
-use super::{bare_table, inert, text};
+use super::{bare_table, draw, inert, text};
 
 /// With their padding. The last column takes the rest.
 const WIDTHS: [u16; 3] = [21, 13, 19];
 
 pub fn header(width: u16) -> String {
-    draw(["TIME (UTC)", "STREAM", "WHAT", "DETAIL"].map(String::from), width)
+    in_columns(["TIME (UTC)", "STREAM", "WHAT", "DETAIL"].map(String::from), width)
 }
 
 pub fn row(record: &Value, width: u16) -> String {
@@ -27,7 +27,7 @@ pub fn row(record: &Value, width: u16) -> String {
         _ => field("summary"),
     };
     let subject = field(if record["stream"].is_null() { "actor_id" } else { "stream" });
-    draw([time, subject, headline(record), detail], width)
+    in_columns([time, subject, headline(record), detail], width)
 }
 
 /// What a record says, in a few words.
@@ -46,9 +46,8 @@ fn headline(record: &Value) -> String {
     inert(words.trim_end())
 }
 
-fn draw(cells: [String; 4], width: u16) -> String {
+fn in_columns(cells: [String; 4], width: u16) -> String {
     let mut table = bare_table(width);
     table.add_row(cells).set_constraints(WIDTHS.map(|width| ColumnConstraint::Absolute(Width::Fixed(width))));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    table.trim_fmt()
+    draw(table)
 }

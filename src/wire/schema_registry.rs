@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use driftline_operators::wire::{Encoding, Schema};
-use reqwest::{Certificate, StatusCode, Url, blocking, redirect};
+use reqwest::{StatusCode, Url, blocking};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::config::{Attestation, Config};
 use crate::secret::Secret;
+use crate::web;
 
 /// The least time between requests.
 const PACE: Duration = Duration::from_millis(50);
@@ -154,12 +155,9 @@ impl Client {
     }
 
     fn connect(&self) -> Result<blocking::Client> {
-        let mut builder = blocking::Client::builder().timeout(TIMEOUT).redirect(redirect::Policy::none());
-        if let Some(file) = &self.config.ca_file {
-            let pem = std::fs::read(file).with_context(|| format!("`registry.ca_file`: {}", file.display()))?;
-            builder = builder.tls_certs_only(Certificate::from_pem_bundle(&pem)?);
-        }
-        Ok(builder.build()?)
+        let read = |file: &Path| std::fs::read(file).with_context(|| format!("`registry.ca_file`: {}", file.display()));
+        let authorities = self.config.ca_file.as_deref().map(read).transpose()?;
+        Ok(web::builder(authorities.as_deref())?.timeout(TIMEOUT).build()?)
     }
 
     fn get<Answer: DeserializeOwned>(&mut self, path: &[&str]) -> Result<Option<Answer>> {

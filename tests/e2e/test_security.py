@@ -10,7 +10,6 @@ import pytest
 from confluent_kafka import Consumer
 
 from driftline_client import Outbox, Publisher, SecretKey
-from harness.deployment import Deployment
 from harness.secure import PASSWORD, SecureBroker, documented_acls
 from harness.tools import BINARY, driftline, free_port, parse, wait_for
 
@@ -27,12 +26,9 @@ def broker(tmp_path_factory):
 
 
 @pytest.fixture
-def site(broker, tmp_path):
-    with Deployment(broker, tmp_path) as site:
-        broker.allow(site.prefix, documented_acls())
-        yield site
-        for process in site.processes:
-            print(process.popen.args[1:], process.log(), sep="\n")
+def site(site):
+    site.broker.allow(site.prefix, documented_acls())
+    return site
 
 
 def configure(site, settings, name="config.toml"):
